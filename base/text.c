@@ -1,0 +1,111 @@
+#include "base/text.h"
+
+#include "base/counting.h"
+#include "base/heap.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_WORD = 64, SHORTEST_STEM = 3 };
+
+static bool made_of(const char *text, const char *characters) { return *text && !text[strspn(text, characters)]; }
+
+bool text_to_integer(const char *text, int64_t least, int64_t most, int64_t *value, Error *error) {
+    char *end;
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    if (!made_of(text, "+-0123456789") || *end) return fail(error, "'%.64s' is not a whole number", text);
+    if (errno == ERANGE || number < least || number > most)
+        return fail(error, "%.64s is out of range: it must be from %" PRId64 " to %" PRId64, text, least, most);
+    *value = number;
+    return true;
+}
+
+bool text_to_int(const char *text, int least, int most, int *value, Error *error) {
+    int64_t number;
+    if (!text_to_integer(text, least, most, &number, error)) return false;
+    *value = (int)number;
+    return true;
+}
+
+bool text_to_real(const char *text, double least, double most, double *value, Error *error) {
+    char *end;
+    double number = strtod(text, &end);
+    if (!made_of(text, "+-0123456789.eE") || *end) return fail(error, "'%.64s' is not a number", text);
+    if (!isfinite(number)) return fail(error, "%.64s is out of range: it is too large to hold", text);
+    if (number < least) return fail(error, "%.64s is out of range: it must be at least %g", text, least);
+    if (number > most) return fail(error, "%.64s is out of range: it must be at most %g", text, most);
+    *value = number;
+    return true;
+}
+
+bool text_to_choice(const char *text, const char *choices, unsigned *index, Error *error) {
+    Suggestion suggestion = {.typed = text};
+    char *copy = heap_copy(choices), *rest = copy;
+    const char *choice;
+    unsigned position = 0;
+    for (; (choice = strsep(&rest, "|")) && strcmp(choice, text) != 0; position++)
+        suggestion_consider(&suggestion, choice);
+    bool found = choice != NULL;
+    free(copy);
+    if (!found) return fail(error, "'%.64s' is not one of %s%s", text, choices, suggestion.advice);
+    *index = position;
+    return true;
+}
+
+bool text_is_among(const char *text, const char *choices) {
+    for (size_t length; choices && *choices; choices += length + (choices[length] == '|')) {
+        length = strcspn(choices, "|");
+        if (length == strlen(text) && strncmp(choices, text, length) == 0) return true;
+    }
+    return false;
+}
+
+static bool same_letter(char a, char b) { return tolower((unsigned char)a) == tolower((unsigned char)b); }
+
+/* How many letters must be added, dropped, changed or swapped with a neighbour. Case does not count. */
+static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
+    int edits[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}}; /* between the first i letters of a and the first j of b */
+    for (int i = 0; i <= a_length; i++) edits[i][0] = i;
+    for (int j = 0; j <= b_length; j++) edits[0][j] = j;
+    for (int i = 1; i <= a_length; i++) {
+        for (int j = 1; j <= b_length; j++) {
+            int best = edits[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]);
+            best = (int)smaller(best, 1 + smaller(edits[i - 1][j], edits[i][j - 1]));
+            bool swapped = i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]);
+            edits[i][j] = swapped ? (int)smaller(best, edits[i - 2][j - 2] + 1) : best;
+        }
+    }
+    return edits[a_length][b_length];
+}
+
+/* Near enough is an edit for every three letters, or one word that starts the other. A flag's dashes are no letters. */
+void suggestion_consider(Suggestion *suggestion, const char *known) {
+    const char *a = suggestion->typed + strspn(suggestion->typed, "-"), *b = known + strspn(known, "-");
+    int a_length = (int)strnlen(a, LONGEST_WORD), b_length = (int)strnlen(b, LONGEST_WORD);
+    int shorter = (int)smaller(a_length, b_length), longer = a_length + b_length - shorter;
+    int distance = edit_distance(a, a_length, b, b_length);
+    bool same_stem = shorter >= SHORTEST_STEM && strncasecmp(a, b, (size_t)shorter) == 0;
+    if (!same_stem && 3 * distance > longer) return;
+    if (*suggestion->advice && distance >= suggestion->distance) return;
+    suggestion->distance = distance;
+    snprintf(suggestion->advice, sizeof suggestion->advice, "; did you mean '%s'?", known);
+}
+
+bool environment_seconds(const char *variable, double least, double *seconds, Error *error) {
+    const char *text = getenv(variable);
+    return !text || !*text || text_to_real(text, least, INFINITY, seconds, error) ||
+           fail(error, "%s, in seconds: %s", variable, error->message);
+}
+
+char *text_cut_line(char **rest) {
+    char *line = *rest, *end = line + strcspn(line, "\r\n");
+    *rest = *end ? end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1) : NULL;
+    *end = 0;
+    return line;
+}
