@@ -1,0 +1,3 @@
+#pragma once
+
+void checksum_twin(const void *args);

@@ -1,0 +1,72 @@
+/* Chooses who plans a convolution: the first planner in the table that the target can run and that accepts. */
+#include "cu/conv/launch.h"
+
+#include "cu/conv/cpu.h"
+#include "cu/conv/hopper.h"
+#include "cu/conv/stem.h"
+#include "cu/conv/tiled.h"
+#include "cu/epilogue/launch.h"
+
+double conv_flops(const Conv *conv) {
+    return 2.0 * (double)shape_pixels(conv->y) * conv->window.h * conv->window.w * conv->x_channels * conv->y_channels;
+}
+
+static double weight_values(const Conv *conv) { return (double)(conv->y.c * conv_patch_values(conv)); }
+
+static void set_cost(Launch *launch, const ConvArgs *args, Shape in) {
+    double values = (double)shape_values(in) + weight_values(&args->conv);
+    launch->flops = conv_flops(&args->conv);
+    launch->bytes = values * precision_bytes(args->epilogue.precision) + epilogue_bytes(&args->epilogue);
+}
+
+static bool forward_cpu(LaunchList *list, const ConvArgs *args) {
+    set_cost(launch_twin(list, "conv_forward", conv_forward_twin, args, sizeof *args), args, args->conv.x);
+    return true;
+}
+
+static bool data_gradient_cpu(LaunchList *list, const ConvArgs *args) {
+    set_cost(launch_twin(list, "conv_data_gradient", conv_data_gradient_twin, args, sizeof *args), args, args->conv.y);
+    return true;
+}
+
+static bool weight_gradient_cpu(LaunchList *list, const ConvWeightsArgs *args) {
+    const Conv *conv = &args->conv;
+    Launch *launch = launch_twin(list, "conv_weight_gradient", conv_weight_gradient_twin, args, sizeof *args);
+    launch->flops = conv_flops(conv);
+    launch->bytes = (double)(shape_values(conv->x) + shape_values(conv->y)) * precision_bytes(args->precision) +
+                    weight_values(conv) * sizeof(float);
+    return true;
+}
+
+/* A planner either adds all the launches of an operation, or adds nothing and returns false. */
+typedef struct {
+    Tier tier;
+    bool (*forward)(LaunchList *, const ConvArgs *);
+    bool (*data_gradient)(LaunchList *, const ConvArgs *); /* may be NULL */
+    bool (*weight_gradient)(LaunchList *, const ConvWeightsArgs *);
+} Planners;
+
+static const Planners planners[] = {
+    {TIER_HOPPER, conv_forward_hopper, conv_data_gradient_hopper, conv_weight_gradient_hopper},
+    {TIER_MMA, conv_forward_stem, NULL, conv_weight_gradient_stem},
+    /* on tensor cores where the mma tier serves */
+    {TIER_PORTABLE, conv_forward_tiled, conv_data_gradient_tiled, conv_weight_gradient_tiled},
+    {TIER_CPU, forward_cpu, data_gradient_cpu, weight_gradient_cpu},
+};
+
+void conv_forward_launch(LaunchList *list, const ConvArgs *args) {
+    for (const Planners *row = planners;; row++)
+        if (tier_serves(row->tier, list->target, args->epilogue.precision) && row->forward(list, args)) return;
+}
+
+void conv_data_gradient_launch(LaunchList *list, const ConvArgs *args) {
+    for (const Planners *row = planners;; row++)
+        if (tier_serves(row->tier, list->target, args->epilogue.precision) && row->data_gradient &&
+            row->data_gradient(list, args))
+            return;
+}
+
+void conv_weight_gradient_launch(LaunchList *list, const ConvWeightsArgs *args) {
+    for (const Planners *row = planners;; row++)
+        if (tier_serves(row->tier, list->target, args->precision) && row->weight_gradient(list, args)) return;
+}

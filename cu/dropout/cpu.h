@@ -1,0 +1,3 @@
+#pragma once
+
+void dropout_twin(const void *args); /* DropoutArgs */

@@ -1,0 +1,29 @@
+// Matrix products on Hopper. The kernels are those of cu/hopper/; all that is left to say is that rows are rows.
+#include "cu/gemm/args.h"
+#include "cu/hopper/ptx.cuh"
+
+struct MatrixRows {
+    uint32_t first;
+    METHOD MatrixRows(uint32_t first_row, uint32_t) : first(first_row) {}
+    static constexpr METHOD uint32_t taps(uint32_t) { return 1; }
+    METHOD uint32_t weight_tap(uint32_t) const { return 0; }
+    METHOD void load(uint32_t to, const TensorMap &map, uint32_t barrier, uint32_t, uint32_t chunk) const {
+        tma_load_rows(to, map, barrier, chunk * CHUNK, first);
+    }
+};
+
+#ifdef ENTRY_gemm
+#include "cu/hopper/product.cuh"
+
+extern "C" __global__ void JOB_BOUNDS gemm(const Epilogue epilogue, TENSOR_MAP a, TENSOR_MAP b) {
+    product<MatrixRows, Consecutive>(epilogue, a, b);
+}
+#endif
+
+#ifdef ENTRY_outer
+#include "cu/hopper/outer.cuh"
+
+extern "C" __global__ void OUTER_BOUNDS outer(float *partials, TENSOR_MAP b, TENSOR_MAP a) {
+    outer_product<MatrixRows>(partials, b, a);
+}
+#endif

@@ -1,0 +1,28 @@
+// The products of args.h on the portable and mma tiers: two stored matrices, and somewhere for the result to go.
+#include "cu/gemm/args.h"
+
+#ifdef ENTRY_gemm
+#include "cu/gemm/to_epilogue.cuh"
+
+extern "C" __global__ void TILE_BOUNDS gemm(const GemmArgs args) {
+    Dense<SIZE_K> a = {args.a};
+    Dense<B_IS_TRANSPOSED ? SIZE_N : SIZE_K> b = {args.b};
+    to_epilogue(multiply<false, B_IS_TRANSPOSED>(a, b), args.epilogue);
+}
+#endif
+
+#ifdef ENTRY_outer
+#include "cu/gemm/to_floats.cuh"
+
+extern "C" __global__ void TILE_BOUNDS outer(const OuterArgs args) {
+    to_floats(multiply<true, true>(Dense<SIZE_M>{args.a}, Dense<SIZE_N>{args.b}), args.out);
+}
+#endif
+
+#ifdef ENTRY_outer_update
+#include "cu/gemm/to_update.cuh"
+
+extern "C" __global__ void TILE_BOUNDS outer_update(const OuterArgs args) {
+    to_update(multiply<true, true>(Dense<SIZE_M>{args.a}, Dense<SIZE_N>{args.b}), args.update);
+}
+#endif

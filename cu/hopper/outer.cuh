@@ -1,0 +1,63 @@
+// A weight gradient, dw[k][tap][c] = sum over pixels p of dy[p][k] * x[p, tap][c], for a linear layer or any
+// convolution. The sum runs over pixels, which are rows of both tiles, so both operands are MN-major.
+//
+// A block owns a piece of dw: 64 k for each of its CONSUMERS, by SQUARES squares, each one chunk of one tap.
+// SPLITS blocks share a piece and take every SPLITS-th group of 64 pixels. Each writes a whole fp32 copy of the piece,
+// and add_rows adds the copies in order. Rows is as in product.cuh.
+#pragma once
+
+#include "cu/hopper/partials.cuh"
+#include "cu/hopper/ring.cuh"
+
+constexpr uint32_t SQUARES = WGMMA_N / CHUNK, ALL_SQUARES = TAPS * CHUNKS;
+constexpr uint32_t PIECES_ACROSS = (ALL_SQUARES + SQUARES - 1) / SQUARES, STEPS = (PIXELS + CHUNK - 1) / CHUNK;
+#define OUTER_BOUNDS HOPPER_BOUNDS(CONSUMERS * 128 + 32, 160)
+
+typedef Ring<STAGES, (CONSUMERS + SQUARES) * SQUARE_BYTES> SquareRing;
+static_assert(SquareRing::DATA_BYTES <= TILES_BYTES, "too many stages");
+static_assert(SPLITS <= STEPS, "every block needs pixels");
+
+INLINE uint32_t first_k() { return blockIdx.x / PIECES_ACROSS * CONSUMERS * CHUNK; }
+INLINE uint32_t first_square() { return blockIdx.x % PIECES_ACROSS * SQUARES; }
+
+// Squares past the last are not loaded. What the tensor cores make of the stale buffer is not stored.
+template <typename Rows> INLINE void load_squares(SquareRing ring, const TensorMap &x, const TensorMap &dy) {
+    uint32_t squares = min(SQUARES, ALL_SQUARES - first_square());
+    for (uint32_t item = 0, step = blockIdx.y; step < STEPS; item++, step += SPLITS) {
+        Rows rows(step * CHUNK, 0);
+        uint32_t to = ring.buffer(item);
+        ring.reserve(item, (CONSUMERS + squares) * SQUARE_BYTES);
+        for (uint32_t i = 0; i < CONSUMERS; i++, to += SQUARE_BYTES)
+            tma_load_rows(to, dy, ring.full(item), first_k() + i * CHUNK, step * CHUNK);
+        for (uint32_t square = first_square(); square < first_square() + squares; square++, to += SQUARE_BYTES)
+            rows.load(to, x, ring.full(item), square / CHUNKS, square % CHUNKS);
+    }
+}
+
+INLINE void sum_squares(SquareRing ring, float *partials, uint32_t consumer) {
+    Accumulators sums;
+#pragma unroll 1
+    for (uint32_t item = 0, step = blockIdx.y; step < STEPS; item++, step += SPLITS) {
+        ring.wait(item);
+        multiply_chunk(sums, descriptor(ring.buffer(item) + consumer * SQUARE_BYTES),
+                       descriptor(ring.buffer(item) + CONSUMERS * SQUARE_BYTES, ATOM_BYTES, SQUARE_BYTES), item);
+        wgmma_wait_previous();
+        if (item) ring.release(item - 1);
+    }
+    wgmma_wait_all(sums);
+#pragma unroll
+    for (uint32_t i = 0; i < SQUARES; i++) {
+        uint32_t square = first_square() + i;
+        if (square < ALL_SQUARES)
+            store_square(partials, sums, i, first_k() + consumer * CHUNK, square / CHUNKS, square % CHUNKS * CHUNK);
+    }
+}
+
+template <typename Rows> INLINE void outer_product(float *partials, const TensorMap &x, const TensorMap &dy) {
+    uint32_t warp = warp_index();
+    SquareRing ring = {shared_base(), shared_base() + SquareRing::DATA_BYTES};
+    if (threadIdx.x == 0) ring.init(CONSUMERS);
+    __syncthreads();
+    if (warp < 4 * CONSUMERS) sum_squares(ring, partials, warp / 4);
+    else if (threadIdx.x % 32 == 0) load_squares<Rows>(ring, x, dy);
+}

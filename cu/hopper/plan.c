@@ -1,0 +1,155 @@
+#include "cu/hopper/plan.h"
+
+#include <math.h>
+
+/* For one SM of an H100. */
+static const double CLOCKS_PER_BYTE = 2.4 / 1024, L2_BYTES_PER_CLOCK = 48, MEMORY_BYTES_PER_CLOCK = 14;
+enum { JOB_CLOCKS = 200, SECOND_PART_CLOCKS = 1000, BLOCK_CLOCKS = 3000, LAUNCH_CLOCKS = 4000 };
+enum { WIDEST_BAND = 16 };
+enum { CLUSTER_STEPS = 96 }; /* in shorter sums, tying two blocks together costs more than it saves */
+
+/* Whatever its width, a wgmma reads 2 KiB of weights, and the next one must be issued in time. */
+double wgmma_clocks(int width) { return fmax(width / 2.0 + 4, 48); }
+
+double hopper_clocks(double tensor_clocks, double bytes) {
+    return fmax(tensor_clocks + bytes * CLOCKS_PER_BYTE, bytes / L2_BYTES_PER_CLOCK);
+}
+
+double hopper_memory_clocks(Target target, double bytes) { return bytes / (MEMORY_BYTES_PER_CLOCK * target.sm_count); }
+
+TensorView matrix_view(const void *data, int64_t rows, int64_t columns, int box_rows) {
+    return (TensorView){data, 2, {columns, rows}, {2 * columns}, .box = {CHUNK, box_rows}};
+}
+
+TensorView weights_view(const void *data, int64_t outputs, int64_t taps, int64_t inputs) {
+    return (TensorView){data, 3, {inputs, taps, outputs}, {2 * inputs, 2 * inputs * taps}, .box = {CHUNK, 1, CHUNK}};
+}
+
+Jobs jobs_spread(Jobs jobs, Target target, const Epilogue *epilogue, int64_t tiles, double job_clocks) {
+    jobs.rows = divide_up(tiles, jobs.wide ? 1 : 2);
+    jobs.columns = divide_up(epilogue->shape.c, jobs.wide ? 2 * CHUNK : CHUNK);
+    jobs.sums = epilogue->sums && jobs.columns <= target.sm_count;
+
+    /* To sum, a block must keep to its channels: then the band is all of them, and it divides the blocks. */
+    jobs.band = (int)(jobs.sums ? jobs.columns : smaller(jobs.columns, WIDEST_BAND));
+    while (jobs.columns % jobs.band) jobs.band--;
+    if (jobs.band % jobs.cluster || target.sm_count < jobs.cluster) jobs.cluster = 1;
+    int unit = jobs.sums ? jobs.band : jobs.cluster;
+    jobs.blocks = (int)smaller(jobs.rows * jobs.columns, (int64_t)target.sm_count / unit * unit);
+
+    double handover = JOB_CLOCKS + jobs.width + (jobs.parts - 1) * SECOND_PART_CLOCKS;
+    jobs.clocks = (double)divide_up(jobs.rows * jobs.columns, jobs.blocks) * (job_clocks + handover);
+    return jobs;
+}
+
+int64_t jobs_staging_bytes(Jobs jobs) { return (int64_t)2 * jobs.width / jobs.parts * ROW_BYTES; }
+
+void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *defines) {
+    Jobs jobs = kernel->jobs;
+    int sum_rows = jobs.sums ? (int)(jobs.blocks / jobs.columns) * (jobs.wide ? 4 : 8) : 0;
+    EpilogueParts parts = epilogue_divide(list, kernel->epilogue, (EpilogueSkills){kernel->pools, sum_rows});
+
+    Launch *launch = launch_kernel(list, kernel->source, kernel->entry, &parts.own, sizeof parts.own);
+    launch->grid[0] = (uint32_t)jobs.blocks;
+    launch->threads = 3 * 128;
+    launch->shared_bytes = (uint32_t)(kernel->ring_bytes + jobs_staging_bytes(jobs) + BARRIERS_BYTES);
+    launch->views[launch->view_count++] = kernel->pixels;
+    launch->views[launch->view_count++] = kernel->weights;
+    DEFINES(launch, {"WGMMA_N", jobs.width}, {"A_MN_MAJOR", kernel->transposed}, {"B_MN_MAJOR", 0}, {"WIDE", jobs.wide},
+            {"PARTS", jobs.parts}, {"CLUSTER", jobs.cluster}, {"JOB_ROWS", (int32_t)jobs.rows},
+            {"JOB_COLUMNS", (int32_t)jobs.columns}, {"BAND", jobs.band}, {"BLOCKS", jobs.blocks},
+            {"PHASES", kernel->phases}, {"CHUNKS", (int32_t)divide_up(kernel->summed_channels, CHUNK)});
+    epilogue_define(launch, &parts.own);
+    launch_define(launch, defines);
+    epilogue_complete(list, &parts);
+}
+
+static int64_t product_stage_bytes(Jobs jobs) {
+    return (int64_t)(jobs.wide ? 2 * CHUNK + jobs.width : CHUNK + 2 * jobs.width) * ROW_BYTES;
+}
+
+/* A short sum with two tensors to fetch is bound by memory, and needs its registers for loads in flight. */
+static int widest_tile(const Epilogue *epilogue, double steps) {
+    if (epilogue->addend && epilogue->partner && steps <= 8) return steps <= 2 ? 96 : 128;
+    return epilogue->shape.c > CHUNK ? 256 : 128;
+}
+
+Jobs product_choose(Target target, const Epilogue *epilogue, int64_t pixels, int64_t summed_channels, int taps,
+                    int phases) {
+    Jobs best = {.clocks = INFINITY};
+    bool wide = epilogue->shape.c > CHUNK;
+    double steps = (double)(taps * divide_up(summed_channels, CHUNK)) / phases;
+    for (int width = 32; width <= widest_tile(epilogue, steps); width += 16) {
+        Jobs jobs = {.width = width, .parts = 1, .cluster = wide && steps >= CLUSTER_STEPS ? 2 : 1, .wide = wide};
+        if (PRODUCT_STAGES * product_stage_bytes(jobs) + jobs_staging_bytes(jobs) > TILES_BYTES) jobs.parts = 2;
+        if (width / jobs.parts % 16) continue;
+
+        int64_t tiles = divide_up(pixels, width);
+        int cluster = jobs_spread(jobs, target, epilogue, tiles, 0).cluster;
+        double bytes = (double)product_stage_bytes(jobs) - (cluster - 1) * width * ROW_BYTES / 2.0;
+        jobs = jobs_spread(jobs, target, epilogue, tiles, steps * hopper_clocks(8 * wgmma_clocks(width), bytes));
+        jobs.clocks *= phases;
+        if (jobs.clocks <= best.clocks) best = jobs;
+    }
+    return best;
+}
+
+int product_box_rows(Jobs jobs) { return (jobs.wide ? 1 : 2) * jobs.width / jobs.cluster; }
+
+void product_launch(LaunchList *list, JobKernel kernel, const Define *defines) {
+    kernel.ring_bytes = PRODUCT_STAGES * product_stage_bytes(kernel.jobs);
+    jobs_launch(list, &kernel, defines);
+}
+
+/* More splits fill more SMs, but each is one more copy of the gradient to write and read. */
+Pieces pieces_split(Pieces pieces, Target target, int64_t steps, double step_clocks) {
+    double copy_clocks =
+        hopper_memory_clocks(target, 2.0 * (double)(pieces.outputs * pieces.taps * pieces.inputs) * sizeof(float));
+    pieces.clocks = INFINITY;
+    for (int splits = 1; splits <= smaller(steps, target.sm_count); splits++) {
+        double waves = (double)divide_up(pieces.pieces * splits, target.sm_count);
+        double clocks = waves * ((double)divide_up(steps, splits) * step_clocks + BLOCK_CLOCKS);
+        if (splits > 1) clocks += splits * copy_clocks + LAUNCH_CLOCKS;
+        if (clocks < pieces.clocks) pieces.clocks = clocks, pieces.splits = splits;
+    }
+    return pieces;
+}
+
+void pieces_launch(LaunchList *list, const PieceKernel *kernel, const Define *defines) {
+    Pieces pieces = kernel->pieces;
+    int64_t count = pieces.outputs * pieces.taps * pieces.inputs;
+    float *partials =
+        pieces.splits == 1 ? kernel->gradient : launch_scratch(list, pieces.splits * count * sizeof(float));
+
+    Launch *launch = launch_kernel(list, kernel->source, kernel->entry, &partials, sizeof partials);
+    launch->grid[0] = (uint32_t)pieces.pieces;
+    launch->grid[1] = (uint32_t)pieces.splits;
+    launch->threads = (uint32_t)pieces.threads;
+    launch->shared_bytes = (uint32_t)(pieces.stages * pieces.stage_bytes + BARRIERS_BYTES + pieces.spare_bytes);
+    launch->views[launch->view_count++] = kernel->x;
+    launch->views[launch->view_count++] = kernel->dy;
+    DEFINES(launch, {"BF16", 1}, {"WGMMA_N", pieces.width}, {"A_MN_MAJOR", 1}, {"B_MN_MAJOR", 1}, {"CLUSTER", 1},
+            {"CONSUMERS", pieces.consumers}, {"STAGES", pieces.stages}, {"SPLITS", pieces.splits},
+            {"OUTPUTS", (int32_t)pieces.outputs}, {"TAPS", (int32_t)pieces.taps}, {"INPUTS", (int32_t)pieces.inputs},
+            {"CHUNKS", (int32_t)divide_up(pieces.inputs, CHUNK)});
+    launch_define(launch, defines);
+    if (pieces.splits > 1)
+        add_rows_launch(list, &(AddRowsArgs){{partials}, {kernel->gradient}, pieces.splits, (int32_t)count});
+}
+
+Pieces outer_choose(Target target, int64_t pixels, int64_t outputs, int taps, int64_t inputs) {
+    Pieces best = {.clocks = INFINITY};
+    for (int squares = 1; squares <= 4; squares++) {
+        Pieces pieces = {outputs, taps, inputs, .width = squares * CHUNK, .consumers = outputs > CHUNK ? 2 : 1};
+        pieces.threads = pieces.consumers * 128 + 32;
+        pieces.stage_bytes = (int64_t)(pieces.consumers + squares) * SQUARE_BYTES;
+        pieces.stages = 8 * pieces.stage_bytes <= TILES_BYTES ? 8 : 4;
+        pieces.pieces =
+            divide_up(outputs, (int64_t)pieces.consumers * CHUNK) * divide_up(taps * divide_up(inputs, CHUNK), squares);
+        double step_clocks =
+            hopper_clocks(4 * pieces.consumers * wgmma_clocks(pieces.width), (double)pieces.stage_bytes);
+        pieces = pieces_split(pieces, target, divide_up(pixels, CHUNK), step_clocks);
+        if (pieces.clocks < best.clocks) best = pieces;
+    }
+    return best;
+}

@@ -1,0 +1,3 @@
+#pragma once
+
+void input_twin(const void *arguments); /* InputArgs */

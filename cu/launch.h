@@ -1,0 +1,90 @@
+/* Planning kernels without running them.
+ *
+ * Each family in cu/ has a launch.h whose functions turn one operation into launches: a source file, the constants
+ * to compile it with, a grid and one struct of arguments. They are pure functions of the operation and the target,
+ * so a plan can be printed and tested without a GPU. runtime/program.h makes it run.
+ *
+ * On TIER_CPU an operation is a single launch of its twin: plain C that defines what every other tier must compute. */
+#pragma once
+
+#include "base/counting.h"
+#include "cu/types.h"
+
+/* Each tier may hand a shape to the one before it, down to TIER_PORTABLE. */
+typedef enum { TIER_CPU, TIER_PORTABLE, TIER_MMA, TIER_HOPPER } Tier;
+
+typedef struct {
+    Tier tier;
+    int sm_count;
+} Target;
+
+typedef struct {
+    const char *name;
+    int32_t value;
+} Define;
+
+/* A bf16 tensor as Hopper's copy engine is to see it: innermost dimension first, boxes in the 128-byte swizzle. */
+typedef struct {
+    const void *data;
+    int rank;
+    uint64_t sizes[4], stride_bytes[3];
+    uint32_t box[4];        /* for im2col: channels and pixels */
+    bool im2col;            /* the rest is for im2col only, in the order {W, H} */
+    int lower[2], upper[2]; /* how far the corners of the traversed rectangle lie from those of the image */
+    uint32_t stride;
+} TensorView;
+
+enum { MAX_DEFINES = 48, MAX_ARGS_BYTES = 320, MAX_VIEWS = 2 };
+
+typedef struct {
+    const char *source; /* such as "cu/conv/tiled.cu"; NULL for a twin */
+    const char *entry;
+    void (*twin)(const void *args);
+    Define defines[MAX_DEFINES];
+    int define_count;
+
+    uint32_t grid[3], threads, shared_bytes; /* shared_bytes counts the dynamic part only */
+    _Alignas(16) unsigned char args[MAX_ARGS_BYTES];
+    size_t args_bytes;
+    TensorView views[MAX_VIEWS]; /* further parameters after `args`, as tensor maps */
+    int view_count;
+
+    double flops, bytes; /* of a twin: the least arithmetic and memory traffic that its operation needs */
+} Launch;
+
+/* Start as {.target = ..., .scratch = ...}. To learn how much scratch is needed, plan once with none. */
+typedef struct {
+    Target target;
+    Launch *items;
+    int count;
+    char *scratch; /* device memory for values that live within one operation */
+    size_t scratch_used_bytes, scratch_peak_bytes;
+} LaunchList;
+
+/* Launches first to end - 1 of a list. */
+typedef struct {
+    int first, end;
+} Span;
+
+/* Both copy `args`. The result is valid until the next launch is added. Its grid starts as one block. */
+Launch *launch_kernel(LaunchList *list, const char *source, const char *entry, const void *args, size_t args_bytes);
+Launch *launch_twin(LaunchList *list, const char *name, void (*twin)(const void *), const void *args,
+                    size_t args_bytes);
+
+/* DEFINES(launch, {"TILE_M", 128}, {"STAGES", 4}) */
+#define DEFINES(launch, ...) launch_define(launch, (const Define[]){__VA_ARGS__, {NULL, 0}})
+void launch_define(Launch *launch, const Define *defines);
+
+/* Aligned to 1 KiB, with any contents. */
+void *launch_scratch(LaunchList *list, size_t bytes);
+
+/* Call between operations, so that the next one may reuse the scratch. */
+void launch_end_operation(LaunchList *list);
+
+void launch_list_free(LaunchList *list);
+const char *tier_name(Tier tier);
+
+/* Whether the kernels of `tier` may be used. Tensor cores take bf16 only. */
+static inline bool tier_serves(Tier tier, Target target, Precision precision) {
+    return tier <= target.tier && (tier <= TIER_PORTABLE || precision == PRECISION_BF16);
+}

@@ -1,0 +1,3 @@
+#pragma once
+
+void loss_twin(const void *args); /* LossArgs */

@@ -1,0 +1,3 @@
+#pragma once
+
+void set_step_twin(const void *args); /* SetStepArgs */

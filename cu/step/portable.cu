@@ -1,0 +1,3 @@
+#include "cu/step/args.h"
+
+extern "C" __global__ void set_step(SetStepArgs args) { *args.to = args.value; }

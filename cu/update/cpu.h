@@ -1,0 +1,3 @@
+#pragma once
+
+void update_twin(const void *args); /* UpdateArgs */
