@@ -1,0 +1,16 @@
+/* Which cards a request means, and which kernels they get. Pure functions, so any machine can be tried in a test. */
+#pragma once
+
+#include "runtime/device.h"
+
+/* A card of the kind that is used by default: the one with the most SMs in all, so not the display's small card. */
+const Device *choose_main_kind(const DeviceSet *cards);
+
+/* Fills `devices` from the `cards` that the driver has, with an entry for each worker. Contexts come later. */
+bool choose_devices(const DeviceRequest *request, const DeviceSet *cards, DeviceSet *devices, Error *error);
+
+/* Gives all devices one tier: the one asked for, or else the fastest that every one of them has. */
+bool choose_tier(const char *kernels, DeviceSet *devices, Error *error);
+
+/* Refuses what is wrong with a request on any machine, before a driver is opened. */
+bool choice_check(const DeviceRequest *request, Error *error);

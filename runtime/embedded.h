@@ -1,0 +1,17 @@
+/* Text files that travel inside the binary: kernel sources and built-in models. The Makefile writes the table. */
+#pragma once
+
+typedef struct {
+    const char *path; /* from the root of the source tree, such as "cu/conv/args.h" */
+    const char *text;
+} EmbeddedFile;
+
+/* Sorted by folder, and ended by an entry without a path. */
+extern const EmbeddedFile embedded_files[];
+
+/* NULL if there is no such file. */
+const char *embedded_text(const char *path);
+
+#define EMBED(symbol, path)                                                                                            \
+    __asm__(".pushsection .rodata\n" #symbol ": .incbin \"" path "\"\n.byte 0\n.popsection");                          \
+    extern __attribute__((visibility("hidden"))) const char symbol[]

@@ -1,0 +1,147 @@
+#include "runtime/program.h"
+
+#include "base/heap.h"
+#include "runtime/stream.h"
+#include "runtime/watchdog.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+/* From Volta on, a kernel must ask before its static and dynamic shared memory together may pass 48 KiB. */
+enum { FIRST_ARCHITECTURE_THAT_ASKS = 70 };
+
+typedef struct {
+    const void *image;
+    CUmodule module;
+} Module;
+
+typedef struct {
+    Launch launch;
+    CUfunction function;
+    CUtensorMap *maps; /* one for each view */
+} Kernel;
+
+struct Program {
+    Kernel *kernels;
+    Module *modules;
+    CUgraphExec *graphs;
+    int kernel_count, module_count, graph_count;
+};
+
+static CUmodule module_of(Program *program, const void *image) {
+    for (int i = 0; i < program->module_count; i++)
+        if (program->modules[i].image == image) return program->modules[i].module;
+    Module *added = APPEND(program->modules, program->module_count);
+    added->image = image;
+    CU(cuModuleLoadData(&added->module, image));
+    return added->module;
+}
+
+/* The limit belongs to the function, so it must suit every launch that shares it. */
+static void allow_shared_memory(const Program *program, const Kernel *kernel) {
+    for (const Kernel *earlier = program->kernels; earlier < kernel; earlier++)
+        if (earlier->function == kernel->function && earlier->launch.shared_bytes >= kernel->launch.shared_bytes)
+            return;
+    CU(cuFuncSetAttribute(kernel->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                          (int)kernel->launch.shared_bytes));
+}
+
+static CUresult encode_view(const TensorView *view, CUtensorMap *map) {
+    enum {
+        TYPE = CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+        INTERLEAVE = CU_TENSOR_MAP_INTERLEAVE_NONE,
+        SWIZZLE = CU_TENSOR_MAP_SWIZZLE_128B,
+        PROMOTION = CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        ZERO_FILL = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    };
+    const Driver *driver = &provider->driver;
+    uint32_t step = view->im2col ? view->stride : 1, steps[] = {1, step, step, 1};
+    if (view->im2col)
+        return driver->cuTensorMapEncodeIm2col(map, TYPE, (uint32_t)view->rank, (void *)view->data, view->sizes,
+                                               view->stride_bytes, view->lower, view->upper, view->box[0], view->box[1],
+                                               steps, INTERLEAVE, SWIZZLE, PROMOTION, ZERO_FILL);
+    return driver->cuTensorMapEncodeTiled(map, TYPE, (uint32_t)view->rank, (void *)view->data, view->sizes,
+                                          view->stride_bytes, view->box, steps, INTERLEAVE, SWIZZLE, PROMOTION,
+                                          ZERO_FILL);
+}
+
+/* As CU(), for the calls whose failure means little without the kernel's name. */
+static void check_for_kernel(CUresult result, const char *call, const Launch *launch, int line) {
+    if (result == CUDA_SUCCESS) return;
+    char what[256];
+    snprintf(what, sizeof what, "%s for %s of %s", call, launch->entry, launch->source ? launch->source : "the twins");
+    driver_check(result, what, __FILE__, line);
+}
+
+static CUtensorMap *encode_views(const Launch *launch) {
+    CUtensorMap *maps = aligned_alloc(_Alignof(CUtensorMap), MAX_VIEWS * sizeof *maps);
+    if (!maps) fatal("out of host memory");
+    for (int i = 0; i < launch->view_count; i++)
+        check_for_kernel(encode_view(&launch->views[i], &maps[i]), "cuTensorMapEncode", launch, __LINE__);
+    return maps;
+}
+
+static void add_kernel(Program *program, const Device *device, const Launch *launch, const void *image) {
+    Kernel *kernel = &program->kernels[program->kernel_count++];
+    kernel->launch = *launch;
+    CUresult found = provider->driver.cuModuleGetFunction(&kernel->function, module_of(program, image), launch->entry);
+    check_for_kernel(found, "cuModuleGetFunction", launch, __LINE__);
+    if (launch->shared_bytes && device->architecture >= FIRST_ARCHITECTURE_THAT_ASKS)
+        allow_shared_memory(program, kernel);
+    if (launch->view_count) kernel->maps = encode_views(launch);
+}
+
+Program *program_load(const Device *device, const LaunchList *launches, Error *error) {
+    Program *program = NULL;
+    const void **images = NEW(const void *, launches->count);
+    if (provider->compile(launches, device->architecture, images, error)) {
+        program = NEW(Program, 1);
+        program->kernels = NEW(Kernel, launches->count);
+        for (int i = 0; i < launches->count; i++) add_kernel(program, device, &launches->items[i], images[i]);
+    }
+    free(images);
+    return program;
+}
+
+void program_free(Program *program) {
+    if (!program) return;
+    for (int i = 0; i < program->graph_count; i++) CU(cuGraphExecDestroy(program->graphs[i]));
+    for (int i = 0; i < program->module_count; i++)
+        CU_WAIT(cuModuleUnload(program->modules[i].module), "its GPU to finish with its kernels");
+    for (int i = 0; i < program->kernel_count; i++) free(program->kernels[i].maps);
+    free(program->graphs);
+    free(program->modules);
+    free(program->kernels);
+    free(program);
+}
+
+void program_run_with(const Program *program, int index, const void *args, CUstream stream) {
+    assert(index >= 0 && index < program->kernel_count);
+    const Kernel *kernel = &program->kernels[index];
+    const Launch *launch = &kernel->launch;
+    void *parameters[1 + MAX_VIEWS] = {(void *)args};
+    for (int i = 0; i < launch->view_count; i++) parameters[1 + i] = &kernel->maps[i];
+    CUresult launched =
+        provider->driver.cuLaunchKernel(kernel->function, launch->grid[0], launch->grid[1], launch->grid[2],
+                                        launch->threads, 1, 1, launch->shared_bytes, stream, parameters, NULL);
+    check_for_kernel(launched, "cuLaunchKernel", launch, __LINE__);
+}
+
+void program_run(const Program *program, Span span, CUstream stream) {
+    for (int i = span.first; i < span.end; i++) program_run_with(program, i, program->kernels[i].launch.args, stream);
+}
+
+/* Thread-local mode, because the other workers go on allocating and loading meanwhile. */
+CUgraphExec program_capture(Program *program, Span span) {
+    CUgraph graph;
+    CUgraphExec *executable = APPEND(program->graphs, program->graph_count);
+    CUstream stream = stream_create(false);
+    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    program_run(program, span, stream);
+    CU(cuStreamEndCapture(stream, &graph));
+    CU(cuGraphInstantiateWithFlags(executable, graph, 0));
+    CU(cuGraphDestroy(graph));
+    CU(cuStreamDestroy(stream));
+    return *executable;
+}

@@ -1,0 +1,91 @@
+/* The threads that do the simulated GPUs' work. Each takes any stream that is ready, and stays with it while it can,
+ * since the next kernel reads what the last one left in this core's cache. With a seed, the adversary chooses. */
+#include "base/parallel.h"
+#include "runtime/sim/queue.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MAX_EXECUTORS = MAX_GPUS, CORRUPT_EVERY_BYTES = 4096 };
+
+static pthread_t threads[MAX_EXECUTORS];
+static int thread_count;
+static pthread_cond_t work_arrived;
+static bool stopping;
+
+static void run_copy(const Copy *copy) {
+    if (!copy->from) memset(copy->to, copy->value, copy->bytes);
+    else if (copy->fault == FAULT_ZEROS) memset(copy->to, 0, copy->bytes);
+    else memcpy(copy->to, copy->from, copy->bytes);
+    if (copy->fault != FAULT_CORRUPT) return;
+    /* The third byte of a float holds the top of its mantissa: the value goes wrong, but stays plausible. */
+    for (size_t i = copy->bytes > 2 ? 2 : 0; i < copy->bytes; i += CORRUPT_EVERY_BYTES) copy->to[i] ^= 0x40;
+}
+
+static void run_next(Stream *stream) {
+    const Op *op = stream->cursors[EXECUTED].next;
+    if (op->kind == OP_KERNEL || op->kind == OP_COPY) {
+        stream->executing = true;
+        pthread_mutex_unlock(&sim.lock);
+        if (op->kind == OP_KERNEL) op->kernel.image->twin(op->kernel.args);
+        else run_copy(&op->copy);
+        pthread_mutex_lock(&sim.lock);
+        stream->executing = false;
+    }
+    queue_pass(stream, EXECUTED);
+    host_release_waiters();
+}
+
+static bool is_available(const Stream *stream) { return !stream->executing && queue_ready(stream, EXECUTED); }
+
+/* Also wakes another executor if there is work for two. */
+static Stream *choose(Stream *last) {
+    Stream *chosen = last && is_available(last) ? last : NULL;
+    for (int i = 0; i < sim.active_count; i++) {
+        if (sim.active[i] == chosen || !is_available(sim.active[i])) continue;
+        if (chosen) {
+            executors_wake();
+            break;
+        }
+        chosen = sim.active[i];
+    }
+    return chosen;
+}
+
+static void *execute(void *unused) {
+    Stream *stream = NULL;
+    pthread_mutex_lock(&sim.lock);
+    while (!stopping) {
+        double retry_at = INFINITY;
+        stream = sim.seed ? adversary_choose(&retry_at) : choose(stream);
+        if (stream) run_next(stream);
+        else condition_wait_until(&work_arrived, &sim.lock, retry_at);
+    }
+    pthread_mutex_unlock(&sim.lock);
+    return unused;
+}
+
+/* The adversary gets one, so that a seed always means the same order. */
+static int executors_wanted(void) {
+    if (sim.timing_only) return 0;
+    if (sim.seed) return 1;
+    return (int)larger(2, smaller(parallel_cores(), MAX_EXECUTORS));
+}
+
+void executors_start(void) {
+    condition_init(&work_arrived);
+    stopping = false;
+    thread_count = executors_wanted();
+    for (int i = 0; i < thread_count; i++) threads[i] = thread_start(execute, NULL);
+}
+
+void executors_stop(void) {
+    pthread_mutex_lock(&sim.lock);
+    stopping = true;
+    pthread_cond_broadcast(&work_arrived);
+    pthread_mutex_unlock(&sim.lock);
+    for (int i = 0; i < thread_count; i++) pthread_join(threads[i], NULL);
+    pthread_cond_destroy(&work_arrived);
+}
+
+void executors_wake(void) { pthread_cond_signal(&work_arrived); }
