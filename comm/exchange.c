@@ -1,0 +1,119 @@
+/* One step of the exchange. Each worker has two streams that matter here: the backward pass runs on one while the
+ * finished buckets travel on the other. Two waits join them, one in each direction. */
+#include "comm/exchange_worker.h"
+
+#include "base/counting.h"
+#include "cu/step/args.h"
+
+static bool is_empty(Span span) { return span.first == span.end; }
+
+/* What runs on the member's stream is an errand: on one machine, a plain call. comm/courier.h says why. */
+typedef struct {
+    ExchangeWorker *worker;
+    Task *task;
+    StepState state;
+} Errand;
+
+static Ticket send(void (*run)(const void *errand), Errand errand) {
+    return courier_send(errand.worker->courier, run, &errand, sizeof errand);
+}
+
+static void run_start(const void *argument) {
+    const Errand *errand = argument;
+    Task *task = errand->task;
+    Member *member = errand->worker->member;
+    CU(cuStreamWaitEvent(member->stream, task->computed, 0));
+    task->scheme->start(task, member);
+    if (!task->scheme->finish) CU(cuEventRecord(task->done, member->stream));
+}
+
+static void start(ExchangeWorker *worker, Task *task) {
+    if (!task->scheme->start) return;
+    CU(cuEventRecord(task->computed, worker->compute));
+    task->ticket = send(run_start, (Errand){.worker = worker, .task = task});
+    task->in_flight = !task->scheme->finish;
+}
+
+static void run_finish(const void *argument) {
+    const Errand *errand = argument;
+    errand->task->scheme->finish(errand->task, errand->worker->member);
+    CU(cuEventRecord(errand->task->done, errand->worker->member->stream));
+}
+
+static void finish(ExchangeWorker *worker, Task *task) {
+    if (!task->scheme->finish) return;
+    task->ticket = send(run_finish, (Errand){.worker = worker, .task = task});
+    task->in_flight = true;
+}
+
+void exchange_await(ExchangeWorker *worker, int bucket) {
+    Task *task = &worker->tasks[bucket];
+    if (!task->in_flight) return;
+    courier_await(worker->courier, task->ticket);
+    CU(cuStreamWaitEvent(worker->compute, task->done, 0));
+    task->in_flight = false;
+}
+
+static void await_all(ExchangeWorker *worker) {
+    for (int bucket = 0; bucket < worker->task_count; bucket++) exchange_await(worker, bucket);
+}
+
+static void run_begin(const void *argument) {
+    const Errand *errand = argument;
+    const ExchangeWorker *worker = errand->worker;
+    SetStepArgs args = {.to = worker->aside_step, .value = errand->state};
+    program_run_with(worker->program, worker->set_aside_step.first, &args, worker->member->stream);
+}
+
+void exchange_begin(ExchangeWorker *worker, const StepState *state) {
+    if (!is_empty(worker->set_aside_step)) send(run_begin, (Errand){.worker = worker, .state = *state});
+}
+
+void exchange_submit(ExchangeWorker *worker, int bucket) {
+    Task *task = &worker->tasks[bucket];
+    program_run(worker->program, task->at_submit, worker->compute);
+    if (!worker->no_overlap) start(worker, task);
+}
+
+void exchange_finish(ExchangeWorker *worker) {
+    int count = worker->task_count;
+    if (worker->no_overlap)
+        for (int bucket = 0; bucket < count; bucket++) start(worker, &worker->tasks[bucket]);
+    for (int bucket = count - 1; bucket >= 0; bucket--) finish(worker, &worker->tasks[bucket]);
+    if (worker->no_overlap) await_all(worker);
+
+    for (int bucket = 0; bucket < count; bucket++) {
+        if (is_empty(worker->tasks[bucket].at_finish)) continue;
+        exchange_await(worker, bucket);
+        program_run(worker->program, worker->tasks[bucket].at_finish, worker->compute);
+    }
+}
+
+static void run_spread(const void *argument) {
+    const Errand *errand = argument;
+    Task *task = errand->task;
+    Member *member = errand->worker->member;
+    const Update *update = &task->update;
+    int64_t count = task->bucket.count;
+    Buffer arrays[] = {buffer_of_floats(update->weights, count), buffer_of_floats(update->velocity, count),
+                       buffer_of_floats(update->variance, count),
+                       buffer_of(update->rounded, count, sizeof *update->rounded)};
+    CU(cuStreamWaitEvent(member->stream, task->computed, 0));
+    for (int i = 0; i < COUNT_OF(arrays); i++)
+        if (arrays[i].data && arrays[i].data != task_compute_weights(task).data)
+            task->scheme->spread(member, arrays[i]);
+    CU(cuEventRecord(task->done, member->stream));
+}
+
+static void spread_state(ExchangeWorker *worker, Task *task) {
+    courier_await(worker->courier, task->ticket); /* it may not have waited for the last record of `computed` yet */
+    CU(cuEventRecord(task->computed, worker->compute));
+    task->ticket = send(run_spread, (Errand){.worker = worker, .task = task});
+    task->in_flight = true;
+}
+
+void exchange_gather_state(ExchangeWorker *worker) {
+    for (Task *task = worker->tasks; task < worker->tasks + worker->task_count; task++)
+        if (task->scheme->spread) spread_state(worker, task);
+    await_all(worker);
+}

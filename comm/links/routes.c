@@ -1,0 +1,78 @@
+/* Neither transport is always the faster. Across sockets a peer copy can run at a tenth of the rate of staging, and an
+ * edge that is fast alone can be slow beside its neighbours. So both are timed, with all edges busy. */
+#include "comm/links/routes.h"
+
+#include "base/heap.h"
+#include "comm/links/raw_rate.h"
+
+enum { TIMED_COPIES = 4 };
+
+/* The host must win by more than noise, for it also costs latency and the bandwidth of its memory. */
+static const double HOST_MARGIN = 1.15;
+
+static const char *const FAULTS[MAPPING_KINDS] = {
+    [MAPPING_CORRUPTS] = "deliver wrong data",
+    [MAPPING_HANGS] = "do not finish",
+    [MAPPING_UNVERIFIED] = "could not be verified",
+};
+
+static Mapping enable(const Edge *edge, Mapping verdict) {
+    if (FAULTS[verdict])
+        warning("peer copies from worker %d (GPU %s) to worker %d (GPU %s) %s; going through the host instead",
+                edge->from->index, edge->from->pci_address, edge->to->index, edge->to->pci_address, FAULTS[verdict]);
+    if (verdict != MAPPING_WORKS) return verdict;
+    device_enter(edge->from);
+    return device_map_peer(edge->from, edge->to) ? MAPPING_WORKS : MAPPING_NONE;
+}
+
+static bool is_listed(const Edge *edges, int count, const Edge *edge) {
+    for (int i = 0; i < count; i++)
+        if (edges[i].from == edge->from && edges[i].to == edge->to) return true;
+    return false;
+}
+
+void routes_map(const DeviceSet *devices, TransportChoice choice, const Pipe *pipes, int count, Mappings *mappings) {
+    if (choice == TRANSPORT_HOST) return;
+    Edge *edges = NEW(Edge, count);
+    Mapping *verdicts = NEW(Mapping, count);
+    int edge_count = 0;
+    for (const Pipe *pipe = pipes; pipe < pipes + count; pipe++)
+        if (pipe->slot_bytes && edge_is_own(&pipe->edge) && !is_listed(edges, edge_count, &pipe->edge))
+            edges[edge_count++] = pipe->edge;
+
+    probe_mappings(devices, edges, edge_count, verdicts);
+    for (int i = 0; i < edge_count; i++)
+        mappings->between[edges[i].from->index][edges[i].to->index] = enable(&edges[i], verdicts[i]);
+    free(verdicts);
+    free(edges);
+}
+
+/* Moves a pipe to the host if it is clearly faster there. */
+static bool keep_faster(const DeviceSet *devices, Pipe *pipes, int count, Error *error) {
+    Pipe staged[MAX_DEVICES];
+    double rates[MAX_DEVICES], staged_rates[MAX_DEVICES];
+    for (int i = 0; i < count; i++) {
+        staged[i] = pipes[i];
+        staged[i].edge.transport = &host_transport;
+    }
+    if (!raw_rates(devices, pipes, count, TIMED_COPIES, rates, error) ||
+        !raw_rates(devices, staged, count, TIMED_COPIES, staged_rates, error))
+        return false;
+    for (int i = 0; i < count; i++)
+        if (staged_rates[i] > HOST_MARGIN * rates[i]) pipes[i].edge.transport = &host_transport;
+    return true;
+}
+
+bool routes_choose(const DeviceSet *devices, TransportChoice choice, const Mappings *mappings, Pipe *pipes, int count,
+                   Error *error) {
+    bool in_doubt = false;
+    for (Pipe *pipe = pipes; pipe < pipes + count; pipe++) {
+        Edge *edge = &pipe->edge;
+        Mapping mapping = mappings->between[edge->from->index][edge->to->index];
+        bool peer = choice == TRANSPORT_PEER ? !FAULTS[mapping] : mapping == MAPPING_WORKS;
+        edge->transport = peer ? &peer_transport : &host_transport;
+        if (!edge_is_own(edge)) edge->transport = &network_transport;
+        in_doubt |= edge->transport == &peer_transport && pipe->slot_bytes && edge->from->card != edge->to->card;
+    }
+    return choice != TRANSPORT_AUTO || !in_doubt || keep_faster(devices, pipes, count, error);
+}
