@@ -1,0 +1,79 @@
+/* A data set, whatever its format, as labelled images of the model's input shape.
+ *
+ *     a format reads the files -> a test split is held out if there is none -> images are fitted to the input
+ *
+ * The last step happens once if the result is small enough to keep, and otherwise for each batch, by streaming.
+ * Training gives the same bits either way. */
+#pragma once
+
+#include "base/error.h"
+#include "cu/input/args.h"
+
+enum { MAX_CLASSES = 100000, MAX_SAMPLES = 1 << 30, MAX_NOTES = 12 };
+
+/* Zero means the default everywhere but in `path` and `shape`. */
+typedef struct {
+    const char *path; /* a file, a folder, "digits" or "synthetic" */
+    ImageShape shape; /* the model's input */
+    int augment;      /* the AUGMENT_ flags of training, since a resized crop needs more of each photo kept */
+
+    /* The classes of a trained model. Where the set names its classes, labels then follow this list. */
+    char *const *class_names;
+    int class_count;
+
+    bool test_only;       /* leave the training split empty; implies skip_statistics */
+    bool skip_statistics; /* leave mean 0 and std 1, because the caller has its own */
+    bool skip_bad_images; /* leave out and count the files that do not decode (--skip-bad-images) */
+    bool stream;          /* even if the set is small enough to keep (--stream) */
+} DataRequest;
+
+/* Images that are either in `pixels` or, one each, in the files of `paths`. */
+typedef struct {
+    uint8_t *pixels; /* NHWC */
+    ImageShape shape;
+    char **paths;
+} Originals;
+
+typedef struct {
+    int32_t count; /* samples in an epoch; may be 0 */
+    bool blank;    /* for timing alone: streamed batches are uploaded without being filled */
+
+    /* The rest is for data/. */
+    int32_t stored; /* distinct images: sample i shows image i % stored */
+    int32_t *labels;
+    Originals originals; /* released once `slots` holds the images */
+    ImageShape shape;    /* the model's input */
+    bool roomy;          /* images keep their own aspect and some more pixels, for resized crops */
+    int32_t slot_bytes;
+    uint8_t *slots;  /* the fitted images; NULL if the split is streamed */
+    Extent *extents; /* beside `slots`, if roomy */
+} Split;
+
+typedef struct {
+    const char *format; /* for the banner, such as "IDX" or "class folders" */
+    Split train, test;
+    char **class_names; /* "0", "1" and so on where the set has only numbers */
+    int class_count;
+    Normalization normalization; /* of the training split */
+    int32_t skipped;             /* files left out under skip_bad_images */
+
+    /* What a person should be told, a line each: a held-out split, converted images, skipped files, streaming. */
+    char *notes[MAX_NOTES];
+    int note_count;
+} Dataset;
+
+/* Recognises the format by content. Needs no device, so it can run on a thread while they open. After a failure
+ * there is nothing to close. */
+bool dataset_open(const DataRequest *request, Dataset *dataset, Error *error);
+
+/* Image files to classify, as the test split, in the order given, each labelled 0. Of the request, only `shape` and
+ * `stream` count. */
+bool dataset_open_images(const DataRequest *request, char *const *paths, int count, Dataset *dataset, Error *error);
+
+void dataset_close(Dataset *dataset);
+
+/* Tells whether two machines hold the same set: covers the labels, and the pixels of images that are in memory. */
+uint64_t dataset_checksum(const Dataset *dataset);
+
+/* "none", or a list such as "crop,flip", as AUGMENT_ flags. */
+bool augment_parse(const char *text, int *augment, Error *error);

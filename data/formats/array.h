@@ -1,0 +1,39 @@
+/* Typed arrays of any layout, as IDX and NumPy store them, and their meaning as images and labels. */
+#pragma once
+
+#include "data/blob.h"
+#include "data/formats/format.h"
+
+enum { MAX_ARRAY_RANK = 4 };
+
+typedef struct {
+    char kind; /* as in NumPy: 'u', 'i', 'f' or 'b' */
+    int value_bytes;
+    bool big_endian, column_major;
+    int rank;
+    int64_t sizes[MAX_ARRAY_RANK];
+    Blob blob;
+    size_t header_bytes; /* of the blob, before the values */
+} Array;
+
+/* The size that the blob should have, or MAX_BLOB_BYTES + 1 if that is more. */
+size_t array_blob_bytes(const Array *array);
+
+/* The messages of these three give only the cause. */
+bool array_check_size(const Array *array, Error *error);
+
+/* Takes N x H x W, with channels first, last or not at all; or N x VALUES, as images of one row (see flat.h).
+ * Values are levels from 0 to 255, or floats from 0 to 1. May take over the blob. */
+bool array_to_images(Array *array, ImageShape input, Split *split, Error *error);
+
+/* After the images. Takes a label for each, or a one-hot row. */
+bool array_to_labels(const Array *array, Split *split, Error *error);
+
+/* A data set of up to four arrays. */
+typedef struct {
+    Cast images, labels;
+    bool (*load)(const Entry *entry, const void *source, Array *array, Error *error); /* on several threads at once */
+    const void *source;
+} ArraySet;
+
+bool array_set_read(const ArraySet *set, const DataRequest *request, Dataset *dataset, Error *error);

@@ -1,0 +1,49 @@
+/* Feeds one worker from one split. Row r of its batch is the sample at first_sample + first_position + r of the
+ * epoch's order, which depends only on the seed and the epoch.
+ *
+ *     loader = loader_create(&spec);
+ *     loader_lay_out(loader, &arena);             once to measure, and again after arena_commit()
+ *     loader_launch(loader, &list, ...);          the launches may go into a graph
+ *     loader_start(loader, stream);
+ *     each step: loader_next(loader, &state, stream), then run the launches on that stream
+ *
+ * From loader_start() on, calls need the worker's context current. */
+#pragma once
+
+#include "cu/launch.h"
+#include "data/dataset.h"
+#include "runtime/arena.h"
+#include "runtime/driver.h"
+
+typedef struct {
+    const Split *split; /* borrowed; any number of loaders may share it */
+    InputLayout layout;
+    Normalization normalization;
+    bool shuffle;
+    int augment; /* 0 for a test split, else what the data set was opened with */
+    int workers; /* in this process: they share its cores when streaming. 0 counts as 1 */
+} LoaderSpec;
+
+typedef struct Loader Loader;
+
+/* Touches no device. */
+Loader *loader_create(const LoaderSpec *spec);
+
+/* Call before the arena is released. */
+void loader_free(Loader *loader);
+
+void loader_lay_out(Loader *loader, Arena *arena);
+
+/* Plans the filling of `images` and of `labels`, [rows], for the step in `step`. All three are device memory. */
+void loader_launch(const Loader *loader, LaunchList *list, const StepState *step, void *images, int32_t *labels);
+
+/* Uploads a split that is kept in memory, and returns when that is done; or starts the threads that stream it. */
+void loader_start(Loader *loader, CUstream stream);
+
+/* Does nothing unless the split is streamed. Then it waits until the batch of `state` is decoded, and orders `stream`
+ * after its upload. Any state may follow any other, though only consecutive ones are decoded ahead. An image that does
+ * not decode is named on stderr and ends the process with STATUS_BAD_INPUT. */
+void loader_next(Loader *loader, const StepState *state, CUstream stream);
+
+/* For how long in all the device has had nothing to do because loader_next() was waiting for decoders. */
+double loader_waited_seconds(const Loader *loader);

@@ -1,0 +1,135 @@
+/* An image is fitted to the input by scaling it, with its aspect kept, until it covers the input, and cropping the
+ * centre. Photos for a large input are scaled by 8/7 more, the 256 to 224 that published weights expect.
+ *
+ * A roomy slot stops before the crop: it holds the scaled photo, up to half as long again as it is wide, and the GPU
+ * takes a different crop of it each time. */
+#include "data/split.h"
+
+#include "base/heap.h"
+#include "cu/launch.h"
+#include "data/attempts.h"
+#include "data/image/image.h"
+
+#include <string.h>
+
+enum { LARGE_INPUT_SIDE = 128 };
+
+static Extent with_margin(ImageShape shape) {
+    if (smaller(shape.h, shape.w) < LARGE_INPUT_SIDE) return (Extent){shape.h, shape.w};
+    return (Extent){shape.h * 8 / 7, shape.w * 8 / 7};
+}
+
+static Extent covering(ImageShape image, Extent target) {
+    int64_t h = (int64_t)image.h * target.w / image.w, w = (int64_t)image.w * target.h / image.h;
+    return h > target.h ? (Extent){(int32_t)smaller(h, INT32_MAX), target.w}
+                        : (Extent){target.h, (int32_t)larger(smaller(w, INT32_MAX), target.w)};
+}
+
+void split_allocate(Split *split, int32_t count, ImageShape shape) {
+    split->count = split->stored = count;
+    split->labels = NEW(int32_t, count);
+    split->originals = (Originals){.pixels = heap_alloc(count, image_values(shape)), .shape = shape};
+}
+
+void split_set_shape(Split *split, ImageShape shape, bool resized_crops) {
+    Extent target = with_margin(shape);
+    split->shape = shape;
+    split->roomy = resized_crops && split->originals.paths;
+    split->slot_bytes = split->roomy ? target.h * target.w * 3 / 2 * shape.c : image_values(shape);
+}
+
+static Extent resize_into(const Split *split, const Image *image, uint8_t *slot) {
+    Extent crop = {split->shape.h, split->shape.w};
+    if (image->shape.h == crop.h && image->shape.w == crop.w) {
+        memcpy(slot, image->pixels, image_values(image->shape));
+        return crop;
+    }
+    Extent target = split->originals.paths ? with_margin(split->shape) : crop, scaled = covering(image->shape, target);
+    if (split->roomy)
+        crop = (Extent){(int32_t)smaller(scaled.h, target.h * 3 / 2), (int32_t)smaller(scaled.w, target.w * 3 / 2)};
+    image_resize(image, scaled, crop, slot);
+    return crop;
+}
+
+static Extent fit(const Split *split, const Image *image, uint8_t *slot) {
+    if (image->shape.c == split->shape.c) return resize_into(split, image, slot);
+    Image converted = {.shape = {split->shape.c, image->shape.h, image->shape.w}};
+    converted.pixels = NEW(uint8_t, image_values(converted.shape));
+    image_convert(image, split->shape.c, converted.pixels);
+    Extent extent = resize_into(split, &converted, slot);
+    free(converted.pixels);
+    return extent;
+}
+
+bool split_fetch(const Split *split, int32_t index, uint8_t *slot, Extent *extent, Error *error) {
+    const Originals *originals = &split->originals;
+    if (!originals->paths) {
+        Image image = {originals->pixels + (size_t)index * image_values(originals->shape), originals->shape};
+        *extent = fit(split, &image, slot);
+        return true;
+    }
+    /* From twice the size that is needed, the decoder's cruder reduction does not show. */
+    Extent target = with_margin(split->shape);
+    Image image;
+    if (!image_decode(originals->paths[index], 2 * (int32_t)larger(target.h, target.w), &image, error)) return false;
+    *extent = fit(split, &image, slot);
+    free(image.pixels);
+    return true;
+}
+
+static void release_originals(Split *split) {
+    for (int32_t i = 0; split->originals.paths && i < split->stored; i++) free(split->originals.paths[i]);
+    free(split->originals.paths);
+    free(split->originals.pixels);
+    split->originals = (Originals){0};
+}
+
+static bool keep_one(void *shared, int32_t index, Error *error) {
+    const Split *split = shared;
+    Extent unused;
+    return split_fetch(split, index, split->slots + (size_t)index * split->slot_bytes,
+                       split->roomy ? &split->extents[index] : &unused, error);
+}
+
+bool split_keep(Split *split, Error *error) {
+    if (split->originals.pixels && image_shapes_equal(split->originals.shape, split->shape)) {
+        split->slots = split->originals.pixels;
+        split->originals.pixels = NULL;
+        return true;
+    }
+    split->slots = heap_alloc(split->stored, split->slot_bytes);
+    if (split->roomy) split->extents = NEW(Extent, split->stored);
+    if (!attempt_all(split->stored, keep_one, split, error)) return false;
+    release_originals(split);
+    return true;
+}
+
+/* Returns the chosen items, and closes the gaps that they leave. NULL for no array. */
+static void *extract(void *items, size_t item_bytes, const bool *chosen, int32_t count, int32_t chosen_count) {
+    if (!items) return NULL;
+    char *taken = heap_alloc(chosen_count, item_bytes), *next[2] = {items, taken};
+    for (int32_t i = 0; i < count; i++) {
+        memmove(next[chosen[i]], (char *)items + i * item_bytes, item_bytes);
+        next[chosen[i]] += item_bytes;
+    }
+    return taken;
+}
+
+void split_move(Split *from, const bool *chosen, Split *to) {
+    int32_t count = from->stored, moved = 0;
+    for (int32_t i = 0; i < count; i++) moved += chosen[i];
+    Originals *originals = &from->originals;
+    *to = (Split){.count = moved, .stored = moved, .originals.shape = originals->shape};
+    to->labels = extract(from->labels, sizeof(int32_t), chosen, count, moved);
+    to->originals.paths = extract(originals->paths, sizeof(char *), chosen, count, moved);
+    to->originals.pixels = extract(originals->pixels, image_values(originals->shape), chosen, count, moved);
+    from->count = from->stored = count - moved;
+}
+
+void split_free(Split *split) {
+    release_originals(split);
+    free(split->labels);
+    free(split->slots);
+    free(split->extents);
+    *split = (Split){0};
+}
