@@ -1,0 +1,31 @@
+/* One net on each device of a set, and the rows of a global batch that each takes. Call from the main thread. */
+#pragma once
+
+#include "nn/inference.h"
+#include "nn/net.h"
+#include "nn/recipe.h"
+
+typedef struct {
+    const DeviceSet *devices;
+    Span own; /* the workers of this process. The others have no net here */
+    Shard shards[MAX_DEVICES];
+    Net *nets[MAX_DEVICES];
+    int32_t global_batch, most_rows;
+} Fleet;
+
+static inline Net *fleet_first_net(const Fleet *fleet) { return fleet->nets[fleet->own.first]; }
+
+/* Has no nets yet. With `shares` NULL, every device takes `batch` rows. */
+Fleet fleet_plan(const DeviceSet *devices, int32_t batch, const int32_t *shares);
+
+/* Tells before anything is allocated whether the nets fit, and if not, what batch would. Here and below, each net
+ * gets its shard's rows in place of the spec's. */
+bool fleet_check_memory(const Fleet *fleet, const NetSpec *spec, Error *error);
+
+/* Creates the nets, all at once, with the values of `start`, if it has any. Call fleet_free() after a failure too. */
+bool fleet_build(Fleet *fleet, const NetSpec *spec, Snapshot *start, Error *error);
+void fleet_free(Fleet *fleet);
+
+/* Runs the test pass over its whole split, shared among the first `workers` nets. `probabilities` is NULL unless they
+ * were planned to keep them. */
+Evaluation fleet_evaluate(const Fleet *fleet, int workers, float *probabilities);

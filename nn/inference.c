@@ -1,0 +1,34 @@
+#include "nn/inference.h"
+
+#include "nn/fleet.h"
+#include "nn/weights.h"
+
+#include <math.h>
+
+static bool build(Fleet *fleet, const NetSpec *spec, const WeightsFile *weights, Error *error) {
+    if (!fleet_check_memory(fleet, spec, error)) return false;
+    Snapshot snapshot = snapshot_create(spec->model, spec->storage, NULL);
+    bool built = weights_load(weights, &snapshot, spec->model->parameter_count, error) &&
+                 fleet_build(fleet, spec, &snapshot, error);
+    snapshot_free(&snapshot);
+    return built;
+}
+
+bool inference_run(const DeviceSet *devices, const Inference *inference, Evaluation *score, Error *error) {
+    *score = (Evaluation){NAN, NAN, 0};
+    if (!inference->split->count) return true;
+    int32_t rows = (int32_t)smaller(inference->batch, divide_up(inference->split->count, devices->count));
+    Storage storage = storage_plan(inference->model, &(ExchangeOptions){0}, 1, rows);
+    NetSpec spec = {.model = inference->model,
+                    .storage = &storage,
+                    .test = inference->split,
+                    .graph = {.precision = inference->precision, .probabilities = inference->probabilities},
+                    .loader = {.normalization = inference->normalization, .workers = devices->count}};
+
+    Fleet fleet = fleet_plan(devices, rows, NULL);
+    bool built = build(&fleet, &spec, inference->weights, error);
+    if (built) *score = fleet_evaluate(&fleet, devices->count, inference->probabilities);
+    fleet_free(&fleet);
+    storage_free(&storage);
+    return built;
+}

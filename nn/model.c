@@ -1,0 +1,136 @@
+#include "nn/model.h"
+
+#include "base/file.h"
+#include "base/heap.h"
+#include "nn/layers/layer.h"
+#include "runtime/embedded.h"
+
+#include <string.h>
+
+enum { MAX_TEXT_BYTES = 1 << 20, UNKNOWN_CLASSES = 1000 };
+
+/* With padding. A layer's weights must be countable in 31 bits, and so must a batch of a few images. */
+static const int64_t MAX_IMAGE_VALUES = 1 << 28, MAX_PARAMETER_VALUES = INT32_MAX;
+
+static const char BUILTIN_FOLDER[] = "nn/models/";
+
+char *model_builtin_names(void) {
+    HeapText names;
+    FILE *text = heap_text_open(&names);
+    for (const EmbeddedFile *file = embedded_files; file->path; file++) {
+        if (strncmp(file->path, BUILTIN_FOLDER, strlen(BUILTIN_FOLDER)) != 0) continue;
+        const char *name = file->path + strlen(BUILTIN_FOLDER);
+        fprintf(text, "%s%.*s", ftell(text) ? ", " : "", (int)strcspn(name, "."), name);
+    }
+    return heap_text_close(&names);
+}
+
+static bool load_file(const char *path, Model *model, Error *error) {
+    size_t size_bytes;
+    char *text = file_read(path, MAX_TEXT_BYTES, &size_bytes, error);
+    if (!text) return false;
+    bool good = strlen(text) == size_bytes ? model_parse(path, text, model, error)
+                                           : fail(error, "%s: a model is plain text in UTF-8, and this is not", path);
+    free(text);
+    return good;
+}
+
+bool model_load(const char *name_or_path, Model *model, Error *error) {
+    char *path = heap_format("%s%s.model", BUILTIN_FOLDER, name_or_path);
+    const char *builtin = embedded_text(path);
+    free(path);
+    if (builtin) return model_parse(name_or_path, builtin, model, error);
+    if (file_exists(name_or_path)) return load_file(name_or_path, model, error);
+
+    char *names = model_builtin_names();
+    error_set(error, STATUS_BAD_INPUT, "model '%s' is neither a file nor built in (%s)", name_or_path, names);
+    free(names);
+    return false;
+}
+
+static void forget_parameters(Model *model) {
+    for (int i = 0; i < model->parameter_count; i++) free(model->parameters[i].name);
+    free(model->parameters);
+    model->parameters = NULL;
+    model->parameter_count = 0;
+}
+
+static bool check_sizes(const Model *model, const Layer *layer, Error *error) {
+    ImageShape shape = layer->shape;
+    if (round_up(shape.c, VECTOR) * shape.h * shape.w > MAX_IMAGE_VALUES)
+        return fail(error, "%dx%dx%d is too large: the limit is 2^28 values an image", shape.c, shape.h, shape.w);
+    for (int i = layer->first_parameter; i < model->parameter_count; i++) {
+        const Parameter *parameter = &model->parameters[i];
+        int64_t stored = round_up(parameter->rows, VECTOR) * round_up(parameter->channels, VECTOR) * parameter->pixels;
+        if (stored > MAX_PARAMETER_VALUES)
+            return fail(error, "%s would have %lld values, padding included; the limit is 2^31", parameter->name,
+                        (long long)stored);
+    }
+    return true;
+}
+
+static bool resolve_layer(Model *model, Layer *layer, int32_t classes, Error *error) {
+    layer->shape = layer->input = layer->from < 0 ? model->input : model->layers[layer->from].shape;
+    if (layer->out) layer->shape.c = layer->out == OUT_CLASSES ? classes : layer->out;
+    layer->first_parameter = model->parameter_count;
+    if (layer->type->resolve && !layer->type->resolve(model, layer, error)) return false;
+    layer->parameter_count = model->parameter_count - layer->first_parameter;
+    return check_sizes(model, layer, error);
+}
+
+static bool check_output(ImageShape shape, int32_t classes, Error *error) {
+    if (shape.h != 1 || shape.w != 1)
+        return fail(error, "the last layer makes %dx%dx%d values, not one per class; end with 'linear out=classes'",
+                    shape.c, shape.h, shape.w);
+    return shape.c >= classes ||
+           fail(error, "the model has %d outputs, but the data has %d classes; use out=classes", shape.c, classes);
+}
+
+bool model_resolve(Model *model, int32_t classes, Error *error) {
+    forget_parameters(model);
+    Layer *last = &model->layers[model->layer_count - 1];
+    for (Layer *layer = model->layers; layer <= last; layer++)
+        if (!resolve_layer(model, layer, classes ? classes : UNKNOWN_CLASSES, error) ||
+            (layer == last && !check_output(layer->shape, classes, error)))
+            return fail(error, "%s:%d: %s", model->source, layer->line, error->message);
+    model->outputs = last->shape.c;
+    return true;
+}
+
+void model_free(Model *model) {
+    forget_parameters(model);
+    for (int i = 0; i < model->layer_count; i++) free(model->layers[i].name);
+    for (int i = 0; i < model->default_count; i++) {
+        free(model->defaults[i].key);
+        free(model->defaults[i].value);
+    }
+    free(model->layers);
+    free(model->defaults);
+    free(model->source);
+    free(model->text);
+    *model = (Model){0};
+}
+
+const char *layer_type_name(const Layer *layer) { return layer->type->name; }
+
+LayerLabel layer_label(const Layer *layer) {
+    LayerLabel label;
+    if (layer->name) snprintf(label.text, sizeof label.text, "%s", layer->name);
+    else snprintf(label.text, sizeof label.text, "%s:%d", layer->type->name, layer->line);
+    return label;
+}
+
+int64_t layer_trained_values(const Model *model, const Layer *layer) {
+    int64_t values = 0;
+    for (int i = 0; i < layer->parameter_count; i++) {
+        const Parameter *parameter = &model->parameters[layer->first_parameter + i];
+        if (parameter->role != PARAMETER_STATISTIC) values += parameter_values(parameter);
+    }
+    return values;
+}
+
+int64_t model_trained_values(const Model *model) {
+    int64_t values = 0;
+    for (int i = 0; i < model->layer_count; i++) values += layer_trained_values(model, &model->layers[i]);
+    return values;
+}

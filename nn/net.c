@@ -1,0 +1,204 @@
+#include "nn/net.h"
+
+#include "base/heap.h"
+#include "cu/checksum/launch.h"
+#include "cu/step/launch.h"
+#include "runtime/stream.h"
+#include "runtime/trace.h"
+
+static InputLayout input_layout(const NetSpec *spec) {
+    ImageShape image = spec->model->input;
+    int32_t channel_pitch = spec->storage->dense_input ? image.c : (int32_t)round_up(image.c, VECTOR);
+    int32_t image_pitch = (int32_t)round_up((int64_t)channel_pitch * image.h * image.w, VECTOR);
+    return (InputLayout){spec->graph.rows, channel_pitch, image_pitch, spec->graph.precision};
+}
+
+static Pass pass_plan(const NetSpec *spec, const Split *split, bool training) {
+    if (!split) return (Pass){0};
+    GraphSpec graph = spec->graph;
+    LoaderSpec loader = spec->loader;
+    graph.training = training;
+    loader.split = split;
+    loader.layout = input_layout(spec);
+    if (!training) {
+        graph.label_smoothing = 0;
+        loader.shuffle = false;
+        loader.augment = 0;
+    }
+
+    Pass pass = {.plan = plan_make(spec->model, spec->storage, &graph), .loader = loader_create(&loader)};
+    pass.op_launches = NEW(Span, (size_t)pass.plan.graph.op_count);
+    pass.graphs = NEW(CUgraphExec, (size_t)pass.plan.stretch_count);
+    return pass;
+}
+
+static void pass_free(Pass *pass) {
+    if (pass->loader) loader_free(pass->loader);
+    plan_free(&pass->plan);
+    free(pass->op_launches);
+    free(pass->graphs);
+}
+
+static Net *net_plan(const NetSpec *spec) {
+    Net *net = NEW(Net, 1);
+    *net =
+        (Net){.spec = *spec, .train = pass_plan(spec, spec->train, true), .test = pass_plan(spec, spec->test, false)};
+    return net;
+}
+
+static void take_memory(Net *net) {
+    const NetSpec *spec = &net->spec;
+    const Storage *storage = spec->storage;
+    Arena *arena = &net->arena;
+    for (StateArray array = 0; array < ARRAY_COUNT; array++)
+        if (optimizer_keeps(spec->train ? &spec->optimizer : NULL, array))
+            net->arrays[array] = arena_take(arena, (size_t)array_values(storage, array) * sizeof(float));
+    if (spec->graph.precision == PRECISION_BF16)
+        net->rounded = arena_take(arena, (size_t)storage->values * sizeof(uint16_t));
+    if (spec->train) net->gradients = arena_take(arena, (size_t)storage->gradient_values * sizeof(float));
+
+    net->pool =
+        arena_take(arena, (size_t)larger((int64_t)net->train.plan.pool_bytes, (int64_t)net->test.plan.pool_bytes));
+    net->factors = arena_take(arena, net->train.plan.factors_bytes);
+    net->step = arena_take(arena, sizeof *net->step);
+    net->gauges = arena_take(arena, sizeof *net->gauges);
+    if (spec->train) loader_lay_out(net->train.loader, arena);
+    if (spec->test) loader_lay_out(net->test.loader, arena);
+}
+
+Binding net_binding(const Net *net, const Pass *pass) {
+    return (Binding){.graph = &pass->plan.graph,
+                     .homes = {[HOME_POOL] = net->pool,
+                               [HOME_FACTORS] = net->factors,
+                               [HOME_WEIGHTS] = (char *)net->arrays[ARRAY_WEIGHTS],
+                               [HOME_ROUNDED] = (char *)net->rounded,
+                               [HOME_GRADIENTS] = (char *)net->gradients,
+                               [HOME_STATISTICS] = (char *)net->arrays[ARRAY_STATISTICS]},
+                     .step = net->step,
+                     .tally = &net->gauges->tally,
+                     .loader = pass->loader};
+}
+
+Update net_update(const Net *net) {
+    return (Update){.weights = net->arrays[ARRAY_WEIGHTS],
+                    .rounded = net->rounded,
+                    .velocity = net->arrays[ARRAY_VELOCITY],
+                    .variance = net->arrays[ARRAY_VARIANCE],
+                    .step = net->step,
+                    .optimizer = net->spec.optimizer};
+}
+
+static void launch_checksum(const Net *net, LaunchList *list, const Bucket *bucket) {
+    bool rounded = net->rounded && !bucket->read_as_fp32;
+    const void *values = rounded ? (void *)(net->rounded + bucket->first) : net->arrays[ARRAY_WEIGHTS] + bucket->first;
+    int64_t bytes = bucket->count * precision_bytes(rounded ? PRECISION_BF16 : PRECISION_FP32);
+    checksum_launch(list,
+                    &(ChecksumArgs){values, bytes / (int64_t)sizeof(uint64_t), bucket->first, &net->gauges->checksum});
+}
+
+/* Both passes go into one list, so that all their kernels compile at once. */
+static LaunchList plan_launches(Net *net, Target target, char *scratch) {
+    LaunchList list = {.target = target, .scratch = scratch};
+    set_step_launch(&list, &(SetStepArgs){.to = net->step});
+    net->set_step = (Span){0, list.count};
+    for (int i = 0; net->spec.train && i < net->spec.storage->bucket_count; i++)
+        launch_checksum(net, &list, &net->spec.storage->buckets[i]);
+    net->checksum = (Span){net->set_step.end, list.count};
+    plan_launch(&net->train.plan, net_binding(net, &net->train), &list, net->train.op_launches);
+    plan_launch(&net->test.plan, net_binding(net, &net->test), &list, net->test.op_launches);
+    return list;
+}
+
+/* Takes everything from an arena that is not committed, and returns the size of the scratch, which comes last. */
+static size_t measure(Net *net, Target target) {
+    take_memory(net);
+    LaunchList list = plan_launches(net, target, NULL);
+    arena_take(&net->arena, list.scratch_peak_bytes);
+    launch_list_free(&list);
+    return list.scratch_peak_bytes;
+}
+
+size_t net_bytes(Target target, const NetSpec *spec) {
+    Net *net = net_plan(spec);
+    measure(net, target);
+    size_t bytes = net->arena.used_bytes;
+    net_free(net);
+    return bytes;
+}
+
+static void pass_start(Net *net, Pass *pass) {
+    if (pass->loader) loader_start(pass->loader, net->stream);
+    for (int i = 0; i < pass->plan.stretch_count; i++) {
+        Span ops = pass->plan.stretches[i].ops;
+        Span launches = {pass->op_launches[ops.first].first, pass->op_launches[ops.end - 1].end};
+        pass->graphs[i] = program_capture(net->program, launches);
+    }
+}
+
+static bool load(Net *net, const Device *device, Error *error) {
+    size_t scratch_bytes = measure(net, device->target);
+    if (!arena_commit(&net->arena, error)) return false;
+    take_memory(net);
+    LaunchList list = plan_launches(net, device->target, arena_take(&net->arena, scratch_bytes));
+    net->program = program_load(device, &list, error);
+    launch_list_free(&list);
+    return net->program;
+}
+
+Net *net_create(const Device *device, const NetSpec *spec, Error *error) {
+    Net *net = net_plan(spec);
+    if (!load(net, device, error)) {
+        net_free(net);
+        return NULL;
+    }
+    net->stream = stream_create(false);
+    trace_stream(net->stream, "compute");
+    pass_start(net, &net->train);
+    pass_start(net, &net->test);
+    return net;
+}
+
+void net_free(Net *net) {
+    if (!net) return;
+    if (net->stream) stream_wait(net->stream);
+    pass_free(&net->train);
+    pass_free(&net->test);
+    program_free(net->program);
+    if (net->stream) CU(cuStreamDestroy(net->stream));
+    arena_release(&net->arena);
+    free(net);
+}
+
+void net_upload(Net *net, const Snapshot *snapshot) {
+    const Storage *storage = net->spec.storage;
+    for (StateArray array = 0; array < ARRAY_COUNT; array++)
+        if (snapshot->arrays[array])
+            stream_upload(net->stream, net->arrays[array], snapshot->arrays[array],
+                          (size_t)array_values(storage, array) * sizeof(float));
+    if (snapshot->rounded)
+        stream_upload(net->stream, net->rounded, snapshot->rounded, (size_t)storage->values * sizeof(uint16_t));
+}
+
+void net_download(const Net *net, Snapshot *snapshot) {
+    for (StateArray array = 0; array < ARRAY_COUNT; array++)
+        if (snapshot->arrays[array])
+            stream_download(net->stream, snapshot->arrays[array], net->arrays[array],
+                            (size_t)array_values(net->spec.storage, array) * sizeof(float));
+}
+
+void net_begin(Net *net, const Pass *pass, const StepState *state) {
+    SetStepArgs args = {net->step, *state};
+    /* A worker that keeps its gradients to itself takes the mean over its own rows. */
+    if (net->spec.storage->local && state->samples) args.value.global_samples = state->samples;
+    program_run_with(net->program, net->set_step.first, &args, net->stream);
+    loader_next(pass->loader, state, net->stream);
+}
+
+void net_run_stretch(Net *net, const Pass *pass, int stretch) { CU(cuGraphLaunch(pass->graphs[stretch], net->stream)); }
+
+void net_checksum(Net *net) { program_run(net->program, net->checksum, net->stream); }
+
+void net_read_gauges(Net *net, Gauges *pinned) {
+    CU(cuMemcpyDtoHAsync(pinned, address_of(net->gauges), sizeof *pinned, net->stream));
+    CU(cuMemsetD8Async(address_of(net->gauges), 0, sizeof *net->gauges, net->stream));
+}

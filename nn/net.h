@@ -1,0 +1,74 @@
+/* A model made ready on one device: its memory, and a training and a test pass, planned, compiled and recorded.
+ * The two passes never run at once, so their activations share one pool. Calls need the device's context current. */
+#pragma once
+
+#include "nn/plan/plan.h"
+#include "nn/snapshot.h"
+#include "runtime/program.h"
+
+typedef struct {
+    const Model *model;
+    const Storage *storage;
+    const Split *train, *test; /* NULL where that pass is not wanted */
+    GraphSpec graph;           /* of the training pass; the test pass takes what applies */
+    LoaderSpec loader;         /* likewise; the net fills in the split and the layout */
+    Optimizer optimizer;
+} NetSpec;
+
+typedef struct {
+    Plan plan;
+    Loader *loader;
+    Span *op_launches;   /* for each operation */
+    CUgraphExec *graphs; /* for each stretch */
+} Pass;
+
+/* What the device adds to, and the host reads and clears. */
+typedef struct {
+    Tally tally;
+    uint64_t checksum;
+} Gauges;
+
+typedef struct {
+    NetSpec spec;
+    Pass train, test;
+    CUstream stream;
+    Program *program;
+    Span set_step, checksum; /* launches */
+
+    Arena arena; /* holds all of the following */
+    float *arrays[ARRAY_COUNT], *gradients;
+    uint16_t *rounded;
+    char *pool, *factors;
+    StepState *step;
+    Gauges *gauges;
+} Net;
+
+/* Borrows what the spec points to. NULL on failure. */
+Net *net_create(const Device *device, const NetSpec *spec, Error *error);
+void net_free(Net *net);
+
+/* What net_create() would allocate. Touches no device. */
+size_t net_bytes(Target target, const NetSpec *spec);
+
+Binding net_binding(const Net *net, const Pass *pass);
+Update net_update(const Net *net);
+
+/* Of the arrays that the snapshot has. Done when they return. */
+void net_upload(Net *net, const Snapshot *snapshot);
+void net_download(const Net *net, Snapshot *snapshot);
+
+/* The rest only enqueues. A pass is net_begin() and then each of its stretches. */
+void net_begin(Net *net, const Pass *pass, const StepState *state);
+void net_run_stretch(Net *net, const Pass *pass, int stretch);
+
+/* Adds to the gauges a checksum of the parameters, in the precision in which kernels read them. */
+void net_checksum(Net *net);
+
+/* Copies the gauges to pinned memory, and clears them. */
+void net_read_gauges(Net *net, Gauges *pinned);
+
+static inline void tally_add(Tally *total, Tally part) {
+    total->loss += part.loss;
+    total->correct += part.correct;
+    total->samples += part.samples;
+}

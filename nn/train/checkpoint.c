@@ -1,0 +1,160 @@
+/* A checkpoint is a weights file that also has the optimizer's state, the position, and the recipe to hold the next
+ * run against. No generator has state to save: every random number follows from the seed and the position. */
+#include "base/hash.h"
+#include "base/heap.h"
+#include "base/phrase.h"
+#include "base/text.h"
+#include "nn/train/state.h"
+#include "nn/weights.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char STEP_KEY[] = "checkpoint.step", EPOCH_KEY[] = "checkpoint.epoch", SAMPLE_KEY[] = "checkpoint.sample",
+                  LOSS_KEY[] = "checkpoint.loss", SHARES_KEY[] = "checkpoint.shares";
+
+/* Of what the layers compute, so that a model's comments and defaults may change. */
+static uint64_t hash_layers(const Model *model) {
+    uint64_t hash = HASH_START;
+    for (const Layer *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
+        char text[160];
+        int length = snprintf(text, sizeof text, "%s %d %d %dx%dx%d %d %d %d %d %g;", layer_type_name(layer),
+                              layer->from, layer->with, layer->shape.c, layer->shape.h, layer->shape.w, layer->kernel,
+                              layer->stride, layer->pad, layer->no_bias, layer->probability);
+        hash = hash_add(hash, text, (size_t)length);
+    }
+    return hash;
+}
+
+static uint64_t hash_normalization(const Normalization *normalization, int32_t channels) {
+    size_t bytes = (channels <= NORMALIZED_CHANNELS ? (size_t)channels : 1) * sizeof(float);
+    return hash_add(hash_add(HASH_START, normalization->mean, bytes), normalization->std, bytes);
+}
+
+/* Something that a resumed run must share with the first. The length, the workers and the precision are not. */
+typedef struct {
+    const char *key, *name;
+    char value[48]; /* after a '#', a code that means nothing to a person */
+} Setting;
+
+static PRINTF_LIKE(3) Setting setting(const char *key, const char *name, const char *format, ...) {
+    Setting made = {.key = key, .name = name};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(made.value, sizeof made.value, format, arguments);
+    va_end(arguments);
+    return made;
+}
+
+enum { SETTING_COUNT = 14 };
+
+typedef struct {
+    Setting items[SETTING_COUNT];
+} Settings;
+
+static Settings settings_of(const Trainer *trainer) {
+    static const char *const schedules[] = {"constant", "cosine", "step"};
+    const Recipe *recipe = &trainer->course.recipe;
+    const Optimizer *optimizer = &recipe->optimizer;
+    unsigned long long layers = hash_layers(trainer->model);
+    unsigned long long normalization = hash_normalization(&recipe->normalization, trainer->model->input.c);
+    return (Settings){{
+        setting("recipe.data", "data set", "%d images in %d classes", trainer->course.samples,
+                trainer->dataset->class_count),
+        setting("recipe.model", "model", "#%016llx", layers),
+        setting("recipe.normalization", "--mean, --std or data set", "#%016llx", normalization),
+        setting("recipe.optimizer", "--optimizer", "%s", optimizer->adamw ? "adamw" : "sgd"),
+        setting("recipe.lr", "--lr", "%g", recipe->learning_rate),
+        setting("recipe.momentum", "--momentum", "%g", optimizer->adamw ? 0 : optimizer->momentum),
+        setting("recipe.nesterov", "--nesterov", "%s", optimizer->nesterov ? "on" : "off"),
+        setting("recipe.weight-decay", "--weight-decay", "%g", optimizer->weight_decay),
+        setting("recipe.label-smoothing", "--label-smoothing", "%g", recipe->label_smoothing),
+        setting("recipe.schedule", "--schedule", "%s", schedules[recipe->schedule]),
+        setting("recipe.warmup-epochs", "--warmup-epochs", "%g", recipe->warmup_epochs),
+        setting("recipe.seed", "--seed", "%llu", (unsigned long long)recipe->seed),
+        setting("recipe.no-shuffle", "--no-shuffle", "%s", recipe->no_shuffle ? "on" : "off"),
+        setting("recipe.augment", "--augment", "#%d", recipe->augment),
+    }};
+}
+
+static char *shares_text(const int32_t *shares, int workers) {
+    char text[MAX_DEVICES * 12] = "";
+    for (int rank = 0; rank < workers; rank++) PHRASE_ADD(text, ",", "%d", shares[rank]);
+    return heap_copy(text);
+}
+
+bool checkpoint_write(Trainer *trainer, Error *error) {
+    if (!trainer_gather(trainer)) return true;
+    Safetensors draft = {0};
+    if (!trainer_draft(trainer, &trainer->course.recipe.optimizer, &draft, error)) return false;
+    weights_file_note(&draft, STEP_KEY, heap_format("%lld", (long long)trainer->position.step));
+    weights_file_note(&draft, EPOCH_KEY, heap_format("%d", trainer->position.epoch));
+    weights_file_note(&draft, SAMPLE_KEY, heap_format("%d", trainer->position.sample));
+    weights_file_note(&draft, LOSS_KEY, heap_format("%.17g", trainer->board.last_loss));
+    weights_file_note(&draft, SHARES_KEY, shares_text(trainer->facts.shares, trainer->devices->count));
+    Settings settings = settings_of(trainer);
+    for (int i = 0; i < SETTING_COUNT; i++)
+        weights_file_note(&draft, settings.items[i].key, heap_copy(settings.items[i].value));
+    return weights_write(&draft, trainer->options.checkpoint, error);
+}
+
+static const char *entry(const WeightsFile *file, const char *key) {
+    const char *value = safetensors_metadata(&file->contents, key);
+    return value ? value : "";
+}
+
+static bool check_settings(const Trainer *trainer, const WeightsFile *file, Error *error) {
+    Settings settings = settings_of(trainer);
+    for (const Setting *now = settings.items; now < settings.items + SETTING_COUNT; now++) {
+        const char *then = entry(file, now->key);
+        if (!strcmp(then, now->value)) continue;
+        char values[160] = "";
+        if (now->value[0] != '#') snprintf(values, sizeof values, " (%.48s, not %s)", then, now->value);
+        return fail(error,
+                    "%s is from a run with another %s%s. Repeat that run's options, or start a new run from its "
+                    "weights with --init",
+                    file->path, now->name, values);
+    }
+    return true;
+}
+
+static bool read_position(Trainer *trainer, const WeightsFile *file, Error *error) {
+    Position *position = &trainer->position;
+    return text_to_integer(entry(file, STEP_KEY), 0, INT64_MAX / 4, &position->step, error) &&
+           text_to_int(entry(file, EPOCH_KEY), 0, INT32_MAX / 2, &position->epoch, error) &&
+           text_to_int(entry(file, SAMPLE_KEY), 0, trainer->course.samples - 1, &position->sample, error) &&
+           text_to_real(entry(file, LOSS_KEY), -INFINITY, INFINITY, &trainer->board.last_loss, error);
+}
+
+/* The old shares hold unless the workers or the global batch have changed, or new ones were given. */
+static bool read_shares(Trainer *trainer, const WeightsFile *file, Error *error) {
+    char *text = heap_copy(entry(file, SHARES_KEY)), *rest = text;
+    int32_t shares[MAX_DEVICES] = {0};
+    int64_t global_batch = 0;
+    int workers = 0;
+    bool good = true;
+    for (; good && rest && workers < MAX_DEVICES; global_batch += shares[workers++])
+        good = text_to_int(strsep(&rest, ","), 1, MAX_SAMPLES, &shares[workers], error);
+    free(text);
+    if (!good) return false;
+
+    bool same_batch = global_batch == trainer->course.global_batch;
+    if (!same_batch && !trainer->devices->items[0].remote)
+        warning("%s was trained with a global batch of %lld and goes on with %d, at the same learning rate", file->path,
+                (long long)global_batch, trainer->course.global_batch);
+    if (same_batch && workers == trainer->devices->count && !trainer->options.shares) {
+        memcpy(trainer->facts.shares, shares, sizeof shares);
+        trainer->options.balance = false;
+    }
+    return true;
+}
+
+bool checkpoint_resume(Trainer *trainer, const WeightsFile *file, Error *error) {
+    if (!*entry(file, STEP_KEY))
+        return fail(error, "%s holds weights, not a checkpoint; start a new run from them with --init", file->path);
+    if (!check_settings(trainer, file, error)) return false;
+    return (read_position(trainer, file, error) && read_shares(trainer, file, error)) ||
+           fail(error, "%s has damaged metadata: %s", file->path, error->message);
+}

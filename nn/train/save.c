@@ -1,0 +1,38 @@
+/* From the devices to a file. A scheme may keep only a share of the state on each worker, so it is gathered first. */
+#include "nn/train/state.h"
+#include "nn/weights.h"
+#include "runtime/stream.h"
+
+static void gather_on(const Device *device, void *shared) {
+    Worker *worker = &((Trainer *)shared)->workers[device->index];
+    exchange_gather_state(worker->exchange);
+    stream_wait(worker->net->stream);
+}
+
+bool trainer_gather(Trainer *trainer) {
+    devices_run(trainer->devices, gather_on, trainer);
+    return !trainer->devices->items[0].remote;
+}
+
+bool trainer_draft(Trainer *trainer, const Optimizer *optimizer, Safetensors *draft, Error *error) {
+    Snapshot snapshot = snapshot_create(trainer->model, &trainer->storage, optimizer);
+    device_enter(&trainer->devices->items[0]);
+    net_download(trainer->fleet.nets[0], &snapshot);
+
+    /* The loss shows this only a step later, when a good checkpoint would already have been replaced. */
+    bool finite = snapshot_is_finite(&snapshot);
+    if (finite) {
+        weights_draft(draft, &snapshot, trainer->position.step);
+        weights_file_describe(draft, trainer->model, trainer->dataset->class_names, trainer->dataset->class_count,
+                              &trainer->course.recipe.normalization);
+    }
+    snapshot_free(&snapshot);
+    return finite || fail_run(error, "the weights are no longer finite after step %lld; try a lower --lr",
+                              (long long)trainer->position.step);
+}
+
+bool trainer_save(Trainer *trainer, Error *error) {
+    if (!trainer_gather(trainer)) return true;
+    Safetensors draft = {0};
+    return trainer_draft(trainer, NULL, &draft, error) && weights_write(&draft, trainer->options.save, error);
+}

@@ -1,0 +1,36 @@
+/* The trainer's insides, for the files of this folder. setup.c builds them and run.c runs them, leg by leg. All that is
+ * declared here is for the main thread, between legs. */
+#pragma once
+
+#include "nn/fleet.h"
+#include "nn/train/worker.h"
+
+struct Trainer {
+    const DeviceSet *devices;
+    const Model *model;
+    const Dataset *dataset;
+    TrainOptions options;
+    TrainFacts facts;
+
+    Course course;
+    Position position;
+
+    Storage storage;
+    Fleet fleet;
+    Exchange *exchange;
+    Worker workers[MAX_DEVICES];
+    Board board;
+};
+
+/* save.c. All processes gather the state, which is true in the one that has worker 0. There a draft then gets that
+ * worker's parameters, with the optimizer's state unless `optimizer` is NULL. */
+bool trainer_gather(Trainer *trainer);
+bool trainer_draft(Trainer *trainer, const Optimizer *optimizer, Safetensors *draft, Error *error);
+bool trainer_save(Trainer *trainer, Error *error);
+
+/* checkpoint.c. Resuming checks that the file continues this run, and takes its position and its shares. */
+bool checkpoint_write(Trainer *trainer, Error *error);
+bool checkpoint_resume(Trainer *trainer, const WeightsFile *file, Error *error);
+
+/* balance.c. Times the fleet's nets, spoiling their state, and shares the global batch so that they finish together. */
+void balance_measure(const Trainer *trainer, int32_t *shares);

@@ -1,0 +1,109 @@
+/* Training on every device of a set.
+ *
+ *     trainer = trainer_create(...);     plans, allocates, compiles and uploads, or else refuses
+ *     trainer_facts(trainer);            for the banner
+ *     trainer_run(trainer, ...);         trains, evaluates after each epoch, checkpoints and saves
+ */
+#pragma once
+
+#include "comm/exchange.h"
+#include "data/dataset.h"
+#include "nn/recipe.h"
+#include "nn/summary.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    int64_t step, steps;      /* done, and in all */
+    int32_t epoch, epochs;    /* the current one, from 1, and how many the run touches */
+    double loss;              /* the mean since the last report */
+    double learning_rate;     /* of the latest step */
+    double images_per_second; /* since the last report */
+} Progress;
+
+typedef struct {
+    int64_t step;
+    int32_t epoch, epochs;       /* from 1. The last one may be cut short by `steps` */
+    double loss, train_accuracy; /* means over the epoch's steps */
+    double test_accuracy;        /* NaN if it was not measured */
+    double seconds;              /* evaluation included */
+} EpochReport;
+
+typedef struct {
+    Recipe recipe;
+    Precision precision;
+    ExchangeOptions exchange;
+    bool no_fusion;
+    bool no_evaluation; /* for timing */
+
+    bool balance;          /* measure the workers, and share the global batch by their speed */
+    const int32_t *shares; /* or share it so: `share_count` numbers, one per worker, that add up to it */
+    int share_count;
+
+    const char *init, *save, *checkpoint; /* paths, or NULL. Only the process of worker 0 writes */
+    int64_t checkpoint_every;             /* in steps; 0: after each epoch. There is always one when the run ends */
+    bool resume;
+
+    /* May be NULL. Once it is true, as after a signal, the run checkpoints and ends within a few steps. */
+    const atomic_bool *stop;
+
+    /* May be NULL. Called one at a time, from any thread. Progress comes every few steps, so it must be quick. */
+    void (*on_progress)(const Progress *progress, void *listener);
+    void (*on_epoch)(const EpochReport *report, void *listener);
+    void *listener;
+} TrainOptions;
+
+typedef struct {
+    int32_t global_batch, epochs;
+    int64_t steps, first_step; /* first_step is not 0 in a resumed run */
+    int32_t shares[MAX_DEVICES];
+    bool batchnorm;            /* the model has it, and its groups are the shares */
+    const char *exchange;      /* such as "ring over peer copies" */
+    const char *renewed_layer; /* the last one, if `init` was trained on another number of classes; else NULL */
+    size_t device_bytes;       /* of the worker that needs most */
+} TrainFacts;
+
+typedef struct {
+    double images_per_second; /* of all workers, without the first steps, evaluation and checkpoints */
+    double final_loss;        /* of the last step's global batch */
+    double test_accuracy;     /* NaN if it was not measured */
+    int workers;
+    uint64_t replica_checksums[MAX_DEVICES];
+    size_t peak_device_bytes;
+    double seconds;       /* of trainer_run() */
+    double input_seconds; /* for how many of them the worst-fed worker waited for decoders */
+    int64_t steps;        /* done so far, earlier runs included */
+    bool stopped;         /* by `stop`. Then `save` was not written */
+} TrainResult;
+
+typedef struct Trainer Trainer;
+
+/* `model` is resolved for the data set's classes. Copies `options` and borrows the rest. NULL on failure. */
+Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Dataset *dataset,
+                        const TrainOptions *options, Error *error);
+void trainer_free(Trainer *trainer);
+
+const TrainFacts *trainer_facts(const Trainer *trainer);
+
+/* Once. Fails if the loss stops being finite, if the replicas drift apart or if a file cannot be written. */
+bool trainer_run(Trainer *trainer, TrainResult *result, Error *error);
+
+/* After trainer_run(), on weights that are no longer needed: runs more steps with events around each operation, and
+ * gives worker 0's median times. The input, the exchange and the update have rows too. For summary_free(). */
+void trainer_profile(Trainer *trainer, Summary *profile);
+
+/* Where a step's time goes on the compute streams, as means over the workers. The parts add up to the step. */
+typedef struct {
+    double compute_ms;       /* forward, backward and the updates that run in line with them */
+    double communication_ms; /* what computing does not hide: the shortest of the waits for the exchange */
+    double waiting_ms;       /* what the others wait on top of that, for the slowest */
+    double input_ms;         /* idle, because the decoders are late */
+    double launch_ms;        /* idle, because the host is late */
+} StepSplit;
+
+/* Like trainer_profile(), but with events only between the graphs, so that the step keeps its speed. */
+StepSplit trainer_split(Trainer *trainer);
+
+/* Also on weights that are no longer needed: each worker's time for an image's forward and backward pass, with all of
+ * them running and none waiting for another. */
+void trainer_race(const Trainer *trainer, double *seconds_per_row);

@@ -1,0 +1,152 @@
+#include "nn/weights.h"
+
+#include "base/heap.h"
+#include "base/phrase.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char *const SUFFIXES[ARRAY_COUNT] = {"", ":velocity", ":variance", ""};
+
+/* PyTorch's BatchNorm has this buffer, and load_state_dict() asks for it, though nothing here depends on it. */
+static const char COUNTER[] = ".num_batches_tracked";
+
+static bool holds(const Snapshot *snapshot, StateArray array, const Parameter *parameter) {
+    return snapshot->arrays[array] && (array == ARRAY_STATISTICS) == (parameter->role == PARAMETER_STATISTIC);
+}
+
+typedef struct {
+    char text[MAX_STORED_RANK * 21];
+} SizesText;
+
+static SizesText sizes_text(int rank, const int64_t *sizes) {
+    if (rank == 0) return (SizesText){"a single value"};
+    SizesText shape = {""};
+    for (int i = 0; i < rank; i++) PHRASE_ADD(shape.text, "x", "%lld", (long long)sizes[i]);
+    return shape;
+}
+
+static bool check_tensor(const StoredTensor *tensor, const Parameter *parameter, Error *error) {
+    if (tensor->rank != parameter->rank ||
+        memcmp(tensor->sizes, parameter->sizes, (size_t)tensor->rank * sizeof *tensor->sizes) != 0)
+        return fail(error, "%s is %s there, but %s in the model", tensor->name,
+                    sizes_text(tensor->rank, tensor->sizes).text, sizes_text(parameter->rank, parameter->sizes).text);
+    return tensor->type != STORED_I64 || fail(error, "%s holds integers", tensor->name);
+}
+
+static bool load_tensor(const StoredTensor *tensor, Snapshot *snapshot, StateArray array, int parameter, Error *error) {
+    if (!check_tensor(tensor, &snapshot->model->parameters[parameter], error)) return false;
+    int64_t count = stored_values(tensor);
+    float *values = NEW(float, (size_t)count);
+    stored_to_floats(tensor, values);
+    snapshot_set(snapshot, array, parameter, values);
+    bool finite = true;
+    for (int64_t i = 0; i < count; i++) finite &= isfinite(values[i]) != 0;
+    free(values);
+    return finite || fail(error, "%s holds a value that is not finite", tensor->name);
+}
+
+static const StoredTensor *find_tensor(const Safetensors *file, const Parameter *parameter, StateArray array) {
+    char name[128];
+    snprintf(name, sizeof name, "%s%s", parameter->name, SUFFIXES[array]);
+    return safetensors_find(file, name);
+}
+
+static bool load_parameter(const Safetensors *file, Snapshot *snapshot, int index, Error *error) {
+    const Parameter *parameter = &snapshot->model->parameters[index];
+    for (StateArray array = 0; array < ARRAY_COUNT; array++) {
+        if (!holds(snapshot, array, parameter)) continue;
+        const StoredTensor *tensor = find_tensor(file, parameter, array);
+        if (!tensor)
+            return fail(error, "it has no tensor %s%s, but names such as %.100s", parameter->name, SUFFIXES[array],
+                        file->tensors[0].name);
+        if (!load_tensor(tensor, snapshot, array, index, error)) return false;
+    }
+    return true;
+}
+
+/* The first tensor that is no part of the model, or NULL. */
+static const char *find_stranger(const Safetensors *file, const Model *model) {
+    bool *belongs = NEW(bool, (size_t)file->tensor_count);
+    for (int i = 0; i < model->parameter_count; i++)
+        for (StateArray array = 0; array < ARRAY_COUNT; array++) {
+            const StoredTensor *tensor = find_tensor(file, &model->parameters[i], array);
+            if (tensor) belongs[tensor - file->tensors] = true;
+        }
+    const char *stranger = NULL;
+    for (int i = 0; i < file->tensor_count && !stranger; i++) {
+        const char *name = file->tensors[i].name, *ending = strrchr(name, '.');
+        if (!belongs[i] && !(ending && !strcmp(ending, COUNTER))) stranger = name;
+    }
+    free(belongs);
+    return stranger;
+}
+
+static bool load(const Safetensors *file, Snapshot *snapshot, int parameters, Error *error) {
+    for (int i = 0; i < parameters; i++)
+        if (!load_parameter(file, snapshot, i, error)) return false;
+    const char *stranger = find_stranger(file, snapshot->model);
+    return !stranger || fail(error, "the model has no parameter %.100s", stranger);
+}
+
+bool weights_load(const WeightsFile *file, Snapshot *snapshot, int parameters, Error *error) {
+    const char *source = snapshot->model->source;
+    if (load(&file->contents, snapshot, parameters, error)) return true;
+    if (!strcmp(source, file->path)) return fail(error, "%s is damaged: %s", source, error->message);
+    return fail(error, "%s does not fit %s: %s", file->path, source, error->message);
+}
+
+int weights_reusable(const WeightsFile *file, const Model *model) {
+    int last = model->parameter_count - 1;
+    while (last > 0 && model->parameters[last].role != PARAMETER_MATRIX) last--;
+    const Parameter *head = &model->parameters[last];
+    const StoredTensor *tensor = safetensors_find(&file->contents, head->name);
+    bool only_classes_differ = tensor && tensor->rank == head->rank && tensor->sizes[0] != head->sizes[0] &&
+                               !memcmp(tensor->sizes + 1, head->sizes + 1, (size_t)(head->rank - 1) * sizeof(int64_t));
+    return only_classes_differ ? last : model->parameter_count;
+}
+
+static void draft_parameter(Safetensors *file, const Snapshot *snapshot, StateArray array, int index) {
+    const Parameter *parameter = &snapshot->model->parameters[index];
+    float *values = NEW(float, (size_t)parameter_values(parameter));
+    snapshot_get(snapshot, array, index, values);
+    StoredTensor *tensor = APPEND(file->tensors, file->tensor_count);
+    *tensor = (StoredTensor){.name = heap_format("%s%s", parameter->name, SUFFIXES[array]),
+                             .type = STORED_F32,
+                             .rank = parameter->rank,
+                             .data = values};
+    memcpy(tensor->sizes, parameter->sizes, sizeof parameter->sizes);
+}
+
+static void draft_counter(Safetensors *file, const Layer *layer, int64_t steps) {
+    int64_t *value = NEW(int64_t, 1);
+    *value = steps;
+    *APPEND(file->tensors, file->tensor_count) =
+        (StoredTensor){.name = heap_format("%s%s", layer->name, COUNTER), .type = STORED_I64, .data = value};
+}
+
+void weights_draft(Safetensors *draft, const Snapshot *snapshot, int64_t steps) {
+    const Model *model = snapshot->model;
+    for (int i = 0; i < model->parameter_count; i++) {
+        const Parameter *parameter = &model->parameters[i];
+        const Layer *layer = &model->layers[parameter->layer];
+        for (StateArray array = 0; array < ARRAY_COUNT; array++)
+            if (holds(snapshot, array, parameter)) draft_parameter(draft, snapshot, array, i);
+        if (parameter->role == PARAMETER_STATISTIC && i == layer->first_parameter + layer->parameter_count - 1)
+            draft_counter(draft, layer, steps);
+    }
+}
+
+bool weights_write(Safetensors *draft, const char *path, Error *error) {
+    bool written = safetensors_write(path, draft, error);
+    for (int i = 0; i < draft->tensor_count; i++) {
+        free((char *)draft->tensors[i].name);
+        free((void *)draft->tensors[i].data);
+    }
+    for (int i = 0; i < draft->metadata_count; i++) free((char *)draft->metadata[i].value);
+    free(draft->tensors);
+    free(draft->metadata);
+    *draft = (Safetensors){0};
+    return written;
+}

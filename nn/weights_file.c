@@ -1,0 +1,133 @@
+#include "nn/weights_file.h"
+
+#include "base/heap.h"
+#include "base/json.h"
+#include "cu/launch.h"
+#include "data/dataset.h"
+
+#include <float.h>
+#include <string.h>
+
+static const char VERSION[] = "1";
+static const char VERSION_KEY[] = "ringtrain.version", MODEL_KEY[] = "ringtrain.model",
+                  CLASSES_KEY[] = "ringtrain.classes", MEAN_KEY[] = "ringtrain.mean", STD_KEY[] = "ringtrain.std";
+
+void weights_file_note(Safetensors *draft, const char *key, char *value) {
+    *APPEND(draft->metadata, draft->metadata_count) = (Metadata){key, value};
+}
+
+/* A JSON array on its way into a string. */
+typedef struct {
+    JsonWriter json;
+    HeapText text;
+} List;
+
+static void list_open(List *list) {
+    list->json = (JsonWriter){.file = heap_text_open(&list->text)};
+    json_open_array(&list->json, NULL);
+}
+
+static char *list_close(List *list) {
+    json_close(&list->json);
+    char *text = heap_text_close(&list->text);
+    text[list->text.length - 1] = '\0'; /* the newline */
+    return text;
+}
+
+static char *names_text(char *const *names, int count) {
+    List list;
+    list_open(&list);
+    for (int i = 0; i < count; i++) json_string(&list.json, NULL, names[i]);
+    return list_close(&list);
+}
+
+static char *numbers_text(const float *numbers, int count) {
+    List list;
+    list_open(&list);
+    for (int i = 0; i < count; i++) json_number(&list.json, NULL, numbers[i]);
+    return list_close(&list);
+}
+
+void weights_file_describe(Safetensors *draft, const Model *model, char *const *class_names, int class_count,
+                           const Normalization *normalization) {
+    int channels = model->input.c <= NORMALIZED_CHANNELS ? model->input.c : 1;
+    weights_file_note(draft, "format", heap_format("pt"));
+    weights_file_note(draft, VERSION_KEY, heap_copy(VERSION));
+    weights_file_note(draft, MODEL_KEY, heap_copy(model->text));
+    weights_file_note(draft, CLASSES_KEY, names_text(class_names, class_count));
+    weights_file_note(draft, MEAN_KEY, numbers_text(normalization->mean, channels));
+    weights_file_note(draft, STD_KEY, numbers_text(normalization->std, channels));
+}
+
+static bool read_list(const WeightsFile *file, const char *key, JsonType type, int most, Json *list, Error *error) {
+    const char *text = safetensors_metadata(&file->contents, key);
+    if (!text) return fail(error, "%s is missing", key);
+    if (!json_parse(text, strlen(text), list, error)) return fail(error, "%s: %s", key, error->message);
+    bool good = list->type == JSON_ARRAY && list->count >= 1 && list->count <= most;
+    for (int i = 0; good && i < list->count; i++) good = list->items[i].type == type;
+    if (good) return true;
+    json_free(list);
+    return fail(error, "%s is not a list of 1 to %d %s", key, most, type == JSON_STRING ? "names" : "numbers");
+}
+
+static bool read_classes(WeightsFile *file, Error *error) {
+    Json list;
+    if (!read_list(file, CLASSES_KEY, JSON_STRING, MAX_CLASSES, &list, error)) return false;
+    for (int i = 0; i < list.count; i++) *APPEND(file->class_names, file->class_count) = heap_copy(list.items[i].text);
+    json_free(&list);
+    return true;
+}
+
+static bool read_channels(const WeightsFile *file, const char *key, double least, float *values, Error *error) {
+    Json list;
+    if (!read_list(file, key, JSON_NUMBER, NORMALIZED_CHANNELS, &list, error)) return false;
+    bool good = true;
+    for (int i = 0; good && i < NORMALIZED_CHANNELS; i++) {
+        double number = list.items[smaller(i, list.count - 1)].number;
+        good = number >= least && number <= FLT_MAX;
+        if (good) values[i] = (float)number;
+    }
+    json_free(&list);
+    return good || fail(error, "%s holds a number that is out of range", key);
+}
+
+static bool read_description(WeightsFile *file, Error *error) {
+    file->model_text = safetensors_metadata(&file->contents, MODEL_KEY);
+    file->has_normalization = true;
+    return read_classes(file, error) && read_channels(file, MEAN_KEY, -FLT_MAX, file->normalization.mean, error) &&
+           read_channels(file, STD_KEY, FLT_MIN, file->normalization.std, error);
+}
+
+bool weights_file_open(const char *path, WeightsFile *file, Error *error) {
+    *file = (WeightsFile){.path = path};
+    if (!safetensors_read(path, &file->contents, error)) return false;
+    const char *version = safetensors_metadata(&file->contents, VERSION_KEY);
+    if (!version) return true;
+
+    if (strcmp(version, VERSION) != 0)
+        error_set(error, STATUS_BAD_INPUT, "%s has format version %.20s, and this ringtrain reads version %s", path,
+                  version, VERSION);
+    else if (read_description(file, error)) return true;
+    else error_set(error, STATUS_BAD_INPUT, "%s has damaged metadata: %s", path, error->message);
+    weights_file_close(file);
+    return false;
+}
+
+void weights_file_close(WeightsFile *file) {
+    for (int i = 0; i < file->class_count; i++) free(file->class_names[i]);
+    free(file->class_names);
+    safetensors_free(&file->contents);
+    *file = (WeightsFile){0};
+}
+
+int32_t weights_file_classes(const WeightsFile *file, const Model *model) {
+    for (const Layer *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
+        if (layer->out != OUT_CLASSES) continue;
+        char name[128];
+        snprintf(name, sizeof name, "%s.weight", layer->name);
+        const StoredTensor *tensor = safetensors_find(&file->contents, name);
+        if (tensor && tensor->rank && tensor->sizes[0] >= 1 && tensor->sizes[0] <= MAX_CLASSES)
+            return (int32_t)tensor->sizes[0];
+    }
+    return file->class_count;
+}

@@ -1,0 +1,31 @@
+/* Saved weights: safetensors in PyTorch's names and layouts. Ours also say how to use them; foreign ones do not. */
+#pragma once
+
+#include "data/safetensors.h"
+#include "nn/model.h"
+
+typedef struct {
+    const char *path;
+    Safetensors contents;
+
+    const char *model_text; /* for model_parse(); NULL if the file has none */
+    char **class_names;     /* NULL likewise */
+    int class_count;
+    bool has_normalization;
+    Normalization normalization;
+} WeightsFile;
+
+/* Also opens checkpoints. Borrows `path`. After a failure there is nothing to close. */
+bool weights_file_open(const char *path, WeightsFile *file, Error *error);
+void weights_file_close(WeightsFile *file);
+
+/* What to give model_resolve() so that `model` fits the file: the size of its `out=classes` layer there. Failing that,
+ * the count of class names, which may be 0. */
+int32_t weights_file_classes(const WeightsFile *file, const Model *model);
+
+/* Adds to a draft of nn/weights.h the metadata that weights_file_open() reads. */
+void weights_file_describe(Safetensors *draft, const Model *model, char *const *class_names, int class_count,
+                           const Normalization *normalization);
+
+/* One entry of a draft's metadata. Borrows the key, and takes over the value, which is from the heap. */
+void weights_file_note(Safetensors *draft, const char *key, char *value);
