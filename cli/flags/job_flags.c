@@ -1,0 +1,149 @@
+#include "cli/flags/job_flags.h"
+
+#include "base/phrase.h"
+#include "base/text.h"
+#include "data/dataset.h"
+
+#include <string.h>
+
+static bool parse_channel(const Option *option, const char *text, void *field, Error *error) {
+    ChannelValues *values = field;
+    if (values->count == NORMALIZED_CHANNELS) return fail(error, "it takes at most %d numbers", NORMALIZED_CHANNELS);
+    return parse_float(option, text, &values->items[values->count++], error);
+}
+
+static bool parse_channels(const Option *option, const char *text, void *field, Error *error) {
+    *(ChannelValues *)field = (ChannelValues){0};
+    return parse_each(option, text, field, parse_channel, error);
+}
+
+static bool parse_augment(const Option *option, const char *text, void *field, Error *error) {
+    (void)option;
+    return augment_parse(text, field, error);
+}
+
+static bool parse_adamw(const Option *option, const char *text, void *field, Error *error) {
+    unsigned index;
+    if (!text_to_choice(text, option->value, &index, error)) return false;
+    *(bool *)field = index == 1;
+    return true;
+}
+
+static const Option model_table[] = {
+    {"model", "NAME|FILE",
+     "A model file, or softmax, lenet, alexnet, vgg16, resnet9, resnet18 or resnet50. Default: the one that the "
+     "weights were saved with, else lenet",
+     FIELD(JobFlags, model)},
+    {0},
+};
+const OptionGroup model_options = {"Model and data", model_table};
+
+static const Option data_table[] = {
+    {"data", "PATH|digits|synthetic",
+     "A file or folder in IDX, CIFAR, .npz or CSV form, or class folders of images; digits that ringtrain draws "
+     "itself; or noise, for timing",
+     FIELD(JobFlags, data), .initial = "digits"},
+    {"skip-bad-images", NULL, "Leave out and count the images that do not decode, instead of stopping",
+     FIELD(JobFlags, skip_bad_images)},
+    {"stream", NULL, "Decode images batch by batch, even if all would fit in memory", FIELD(JobFlags, stream)},
+    {0},
+};
+const OptionGroup data_options = {"Model and data", data_table};
+
+#define RECIPE_TITLE "Recipe (a model's own defaults replace those below)"
+
+static const Option pass_table[] = {
+    {"batch-size", "N", "Images for each worker in a step", FIELD(JobFlags, recipe.batch), RANGE(1, 1 << 20),
+     .initial = "64"},
+    {"precision", "auto|bf16|fp32", "Of activations and matrix products; auto is bf16 where there are tensor cores",
+     FIELD(JobFlags, precision), .initial = "auto"},
+    {"mean", "X[,X...]",
+     "Subtracted from pixels / 255, for all channels or for each. Default: that of the weights, else of the training "
+     "set",
+     CUSTOM(JobFlags, mean, parse_channels), RANGE(-1000, 1000)},
+    {"std", "X[,X...]", "Divides them after that. Default: likewise", CUSTOM(JobFlags, std, parse_channels),
+     RANGE(1e-6, 1000)},
+    {0},
+};
+const OptionGroup pass_options = {RECIPE_TITLE, pass_table};
+
+static const Option recipe_table[] = {
+    {"epochs", "N", "Passes over the training set", FIELD(JobFlags, recipe.epochs), RANGE(1, 1e6), .initial = "1"},
+    {"steps", "N", "Train for this many steps instead", FIELD(JobFlags, recipe.steps), RANGE(1, 1e9)},
+    {"seed", "N", "Of the first weights, shuffling, augmentation and dropout", FIELD(JobFlags, recipe.seed),
+     .initial = "1"},
+    {"optimizer", "sgd|adamw", "With PyTorch's formulas", CUSTOM(JobFlags, recipe.optimizer.adamw, parse_adamw),
+     .initial = "sgd"},
+    {"lr", "X", "The learning rate. It is not scaled with the number of workers", FIELD(JobFlags, recipe.learning_rate),
+     .initial = "0.01"},
+    {"momentum", "X", "Of SGD", FIELD(JobFlags, recipe.optimizer.momentum), RANGE(0, 1), .initial = "0"},
+    {"nesterov", NULL, "Use Nesterov's form of momentum", FIELD(JobFlags, recipe.optimizer.nesterov)},
+    {"weight-decay", "X", "Of all trained parameters", FIELD(JobFlags, recipe.optimizer.weight_decay), .initial = "0"},
+    {"label-smoothing", "X", "The share of each target that is spread over all classes",
+     FIELD(JobFlags, recipe.label_smoothing), RANGE(0, 1), .initial = "0"},
+    {"schedule", "constant|cosine|step", "Cosine falls to 0 at the end; step divides by 10 after each third",
+     FIELD(JobFlags, recipe.schedule), .initial = "constant"},
+    {"warmup-epochs", "X", "Raise the learning rate linearly for this long first",
+     FIELD(JobFlags, recipe.warmup_epochs), RANGE(0, 1e6), .initial = "0"},
+    {"augment", "none|crop,flip,resized-crop", "Random changes to training images, any of the three",
+     CUSTOM(JobFlags, recipe.augment, parse_augment), .initial = "none"},
+    {"no-shuffle", NULL, "Take the samples in the order of the files", FIELD(JobFlags, recipe.no_shuffle)},
+    {"no-fusion", NULL, "Run each layer by itself, to see what fusing them gains", FIELD(JobFlags, no_fusion)},
+    {0},
+};
+const OptionGroup recipe_options = {RECIPE_TITLE, recipe_table};
+
+static const Option *find_default(const char *key, Error *error) {
+    const Option *const tables[] = {pass_table, recipe_table, NULL};
+    Suggestion suggestion = {.typed = key};
+    for (const Option *const *table = tables; *table; table++) {
+        for (const Option *option = *table; option->name; option++) {
+            if (strcmp(option->name, key) == 0) return option;
+            suggestion_consider(&suggestion, option->name);
+        }
+    }
+    error_set(error, STATUS_BAD_INPUT, "'%s' is not a flag that a model can set%s", key,
+              *suggestion.advice ? suggestion.advice : "; those are under Recipe in 'ringtrain train --help'");
+    return NULL;
+}
+
+/* A default that the command line overrides is still read, so that a model is either right or wrong. */
+static bool apply_default(JobFlags *flags, const Invocation *invocation, const ModelDefault *entry, Error *error) {
+    const Option *option = find_default(entry->key, error);
+    if (!option) return false;
+    if (option->value && !entry->value) return fail(error, "%s needs a value: %s", entry->key, option->value);
+    JobFlags unused = {0};
+    char *target = (char *)(invocation_given(invocation, entry->key) ? &unused : flags);
+    return option->parse(option, entry->value, target + option->offset, error) ||
+           fail(error, "%s: %s", entry->key, error->message);
+}
+
+static bool check_channels(const char *name, const ChannelValues *values, const Model *model, Error *error) {
+    if (values->count <= 1 || values->count == model->input.c) return true;
+    return fail(error, "--%s has %d numbers, but the input of %s has %d channel%s", name, values->count, model->source,
+                model->input.c, plural(model->input.c));
+}
+
+static bool settle_optimizer(Recipe *recipe, const Invocation *invocation, Error *error) {
+    Optimizer *optimizer = &recipe->optimizer;
+    if (optimizer->adamw) {
+        if (invocation_given(invocation, "momentum") || invocation_given(invocation, "nesterov"))
+            warning("--momentum and --nesterov belong to SGD; AdamW's betas are 0.9 and 0.999");
+        if (invocation_given(invocation, "optimizer") && !invocation_given(invocation, "lr"))
+            warning("the default learning rate, %g, may not suit AdamW; try --lr 0.001", recipe->learning_rate);
+        optimizer->momentum = 0;
+    } else if (optimizer->nesterov && optimizer->momentum == 0 && invocation_given(invocation, "nesterov")) {
+        return fail(error, "--nesterov needs a --momentum above 0");
+    }
+    optimizer->nesterov &= optimizer->momentum > 0;
+    return true;
+}
+
+bool job_flags_complete(JobFlags *flags, const Invocation *invocation, const Model *model, Error *error) {
+    for (const ModelDefault *entry = model->defaults; entry < model->defaults + model->default_count; entry++)
+        if (!apply_default(flags, invocation, entry, error))
+            return fail(error, "%s:%d: %s", model->source, entry->line, error->message);
+    if (invocation_given(invocation, "epochs") && !invocation_given(invocation, "steps")) flags->recipe.steps = 0;
+    return check_channels("mean", &flags->mean, model, error) && check_channels("std", &flags->std, model, error) &&
+           settle_optimizer(&flags->recipe, invocation, error);
+}

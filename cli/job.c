@@ -1,0 +1,151 @@
+#include "cli/job.h"
+
+#include "base/parallel.h"
+#include "cli/ranks.h"
+#include "cli/report/banner.h"
+#include "cli/report/figure.h"
+#include "comm/ranks/roster.h"
+
+#include <pthread.h>
+
+bool job_load_model(Job *job, const char *weights_path, Error *error) {
+    if (weights_path) {
+        job->has_weights = weights_file_open(weights_path, &job->weights, error);
+        if (!job->has_weights) return false;
+    }
+    const char *name = job->flags->model, *saved_text = job->weights.model_text;
+    job->has_model = !name && saved_text ? model_parse(weights_path, saved_text, &job->model, error)
+                                         : model_load(name ? name : "lenet", &job->model, error);
+    return job->has_model && job_flags_complete(job->flags, job->invocation, &job->model, error);
+}
+
+bool job_resolve_alone(Job *job, Error *error) {
+    enum { SMALL_SIDE = 64 };
+    int32_t usual = job->model.input.h <= SMALL_SIDE && job->model.input.w <= SMALL_SIDE ? 10 : 1000;
+    int32_t classes = job->has_weights ? weights_file_classes(&job->weights, &job->model) : usual;
+    /* A last layer of a fixed, smaller size is no mistake while nothing is known of the classes. */
+    return model_resolve(&job->model, classes, error) || (!job->has_weights && model_resolve(&job->model, 0, error));
+}
+
+bool job_choose_timing_data(Job *job, Error *error) {
+    enum { DIGIT_CLASSES = 10 };
+    if (!job_resolve_alone(job, error)) return false;
+    if (!job->flags->data) job->flags->data = job->model.outputs > DIGIT_CLASSES ? "synthetic" : "digits";
+    return true;
+}
+
+bool job_needs_data_statistics(const Job *job) {
+    return !job->weights.has_normalization && !(job->flags->mean.count && job->flags->std.count);
+}
+
+DataRequest job_data_request(const Job *job) {
+    return (DataRequest){.path = job->flags->data,
+                         .shape = job->model.input,
+                         .skip_statistics = !job_needs_data_statistics(job),
+                         .skip_bad_images = job->flags->skip_bad_images,
+                         .stream = job->flags->stream};
+}
+
+typedef struct {
+    Job *job;
+    const DataRequest *request;
+    Error error;
+} Reading;
+
+static void *read_dataset(void *argument) {
+    Reading *reading = argument;
+    reading->job->has_dataset = dataset_open(reading->request, &reading->job->dataset, &reading->error);
+    return NULL;
+}
+
+bool job_open(Job *job, const DataRequest *data, const DeviceRequest *devices, Error *error) {
+    Reading reading = {.job = job, .request = data};
+    pthread_t reader = thread_start(read_dataset, &reading);
+    job->has_devices = roster_open(devices, &job->devices, error);
+    pthread_join(reader, NULL);
+    if (!job->has_dataset) *error = reading.error;
+    return job->has_dataset && job->has_devices;
+}
+
+bool job_open_training(Job *job, const DeviceRequest *devices, Error *error) {
+    DataRequest request = job_data_request(job);
+    request.augment = job->flags->recipe.augment;
+    /* A first try finds the model's own mistakes before a large data set is read. */
+    return model_resolve(&job->model, 0, error) && job_open(job, &request, devices, error) &&
+           model_resolve(&job->model, job->dataset.class_count, error) && ranks_check_job(job, error);
+}
+
+void job_close(Job *job) {
+    if (job->has_devices) devices_close(&job->devices);
+    if (job->has_dataset) dataset_close(&job->dataset);
+    if (job->has_model) model_free(&job->model);
+    if (job->has_weights) weights_file_close(&job->weights);
+}
+
+/* All devices of a set have the same. */
+static Tier tier_of(const DeviceSet *devices) { return devices->count ? devices->items[0].target.tier : TIER_HOPPER; }
+
+Precision job_precision(const Job *job) {
+    WantedPrecision wanted = job->flags->precision;
+    if (wanted != WANT_FASTEST) return wanted == WANT_BF16 ? PRECISION_BF16 : PRECISION_FP32;
+    return tier_of(&job->devices) >= TIER_MMA ? PRECISION_BF16 : PRECISION_FP32;
+}
+
+const char *precision_name(Precision precision) { return precision == PRECISION_BF16 ? "bf16" : "fp32"; }
+
+/* Tensor cores take only bf16 here, so fp32 runs on the portable kernels whatever the card has. */
+static Tier tier_in_use(const Job *job) {
+    Tier tier = tier_of(&job->devices);
+    return job_precision(job) == PRECISION_FP32 && tier > TIER_PORTABLE ? TIER_PORTABLE : tier;
+}
+
+static void overlay(const Job *job, const char *flag, const ChannelValues *values, float *channels) {
+    if (!values->count || (job->weights.has_normalization && !invocation_given(job->invocation, flag))) return;
+    for (int c = 0; c < NORMALIZED_CHANNELS; c++) channels[c] = values->items[c < values->count ? c : 0];
+}
+
+Normalization job_normalization(const Job *job) {
+    Normalization result = job->weights.has_normalization ? job->weights.normalization : job->dataset.normalization;
+    overlay(job, "mean", &job->flags->mean, result.mean);
+    overlay(job, "std", &job->flags->std, result.std);
+    return result;
+}
+
+TrainOptions job_train_options(const Job *job, const ExchangeOptions *exchange) {
+    TrainOptions options = {.recipe = job->flags->recipe,
+                            .precision = job_precision(job),
+                            .exchange = *exchange,
+                            .no_fusion = job->flags->no_fusion};
+    options.recipe.normalization = job_normalization(job);
+    return options;
+}
+
+void job_print_precision(const Job *job, FILE *file) {
+    banner_line(file, "precision", "%s, on the %s kernels", precision_name(job_precision(job)),
+                tier_name(tier_in_use(job)));
+}
+
+void job_print_banner(const Job *job, FILE *file) {
+    const Model *model = &job->model;
+    const Dataset *dataset = &job->dataset;
+    banner_print_devices(&job->devices, file);
+    job_print_precision(job, file);
+    banner_line(file, "model", "%s: %dx%dx%d input, %s parameters", model->source, model->input.c, model->input.h,
+                model->input.w, grouped(model_trained_values(model)).text);
+    if (dataset->train.count)
+        banner_line(file, "data", "%s (%s): %s training and %s test images, %s classes", job->flags->data,
+                    dataset->format, grouped(dataset->train.count).text, grouped(dataset->test.count).text,
+                    grouped(dataset->class_count).text);
+    else if (job->flags->data)
+        banner_line(file, "data", "%s (%s): %s test images", job->flags->data, dataset->format,
+                    grouped(dataset->test.count).text);
+    for (int i = 0; i < dataset->note_count; i++) banner_line(file, "", "%s", dataset->notes[i]);
+}
+
+void job_write_json(const Job *job, JsonWriter *json) {
+    json_string(json, "device", job->devices.simulated ? "simulated GPU" : job->devices.items[0].name);
+    json_bool(json, "simulated", job->devices.simulated);
+    json_string(json, "precision", precision_name(job_precision(job)));
+    json_string(json, "kernels", tier_name(tier_in_use(job)));
+    json_string(json, "model", job->model.source);
+}

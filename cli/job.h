@@ -1,0 +1,63 @@
+/* A job is what the flags name, opened: a model, perhaps saved weights, a data set and devices.
+ *
+ *     Job job = {.invocation = invocation, .flags = &settings->job};
+ *     bool done = job_load_model(&job, weights, error) && job_open_training(&job, &request, error) && work(&job);
+ *     job_close(&job);                     however far it got */
+#pragma once
+
+#include "base/json.h"
+#include "cli/flags/job_flags.h"
+#include "nn/trainer.h"
+#include "nn/weights_file.h"
+
+#include <stdio.h>
+
+typedef struct {
+    const Invocation *invocation;
+    JobFlags *flags;
+
+    WeightsFile weights; /* zeroed if there are none */
+    Model model;
+    Dataset dataset;
+    DeviceSet devices;
+    bool has_weights, has_model, has_dataset, has_devices;
+} Job;
+
+/* Opens the weights, if the path is not NULL, and the model, whose defaults then complete the flags. */
+bool job_load_model(Job *job, const char *weights_path, Error *error);
+
+/* Resolves the model where no data set has a say: for the weights' classes, else for 10 if the input is as small as
+ * CIFAR's or MNIST's, else for 1,000. */
+bool job_resolve_alone(Job *job, Error *error);
+
+/* Unless the flags name data, names the built-in set whose classes suit the model. */
+bool job_choose_timing_data(Job *job, Error *error);
+
+/* What the flags ask of dataset_open(). */
+DataRequest job_data_request(const Job *job);
+
+/* Opens the data set while the devices start, since either can take a second. */
+bool job_open(Job *job, const DataRequest *data, const DeviceRequest *devices, Error *error);
+
+/* job_open() for training, after which the model is resolved for the data set's classes. */
+bool job_open_training(Job *job, const DeviceRequest *devices, Error *error);
+
+void job_close(Job *job);
+
+/* Without open devices, the fastest precision is taken to be bf16. */
+Precision job_precision(const Job *job);
+const char *precision_name(Precision precision);
+
+/* From the command line, else the weights, else the model's defaults, else the data set. */
+Normalization job_normalization(const Job *job);
+bool job_needs_data_statistics(const Job *job);
+
+/* With the recipe, the precision and the exchange filled in. */
+TrainOptions job_train_options(const Job *job, const ExchangeOptions *exchange);
+
+/* The banner's lines on devices, kernels, model and data; or only the second. */
+void job_print_banner(const Job *job, FILE *file);
+void job_print_precision(const Job *job, FILE *file);
+
+/* The members `device`, `simulated`, `precision`, `kernels` and `model`. */
+void job_write_json(const Job *job, JsonWriter *json);

@@ -1,0 +1,106 @@
+/* While training runs: the banner, the progress line, and keeping what the other reports need. */
+#include "cli/report/training.h"
+
+#include "base/heap.h"
+#include "base/phrase.h"
+#include "cli/report/banner.h"
+#include "cli/report/figure.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static void on_progress(const Progress *progress, void *listener) {
+    TrainReport *report = listener;
+    LossBin *bin = &report->losses[smaller(progress->step * LOSS_BINS / progress->steps, LOSS_BINS - 1)];
+    *bin = (LossBin){progress->step, bin->sum + progress->loss, bin->count + 1};
+    progress_show(
+        &report->line, (double)(progress->step - report->facts->first_step), (double)(progress->steps - progress->step),
+        "epoch %d/%d  step %" PRId64 "/%" PRId64 "  loss %.4f  %s images/s", progress->epoch, progress->epochs,
+        progress->step, progress->steps, progress->loss, grouped(llround(progress->images_per_second)).text);
+}
+
+static void on_epoch(const EpochReport *epoch, void *listener) {
+    TrainReport *report = listener;
+    *APPEND(report->epochs, report->epoch_count) = *epoch;
+    progress_clear(&report->line);
+    fprintf(stderr, "epoch %d/%d  loss %.4f  train accuracy %.2f%%", epoch->epoch, epoch->epochs, epoch->loss,
+            100 * epoch->train_accuracy);
+    if (!isnan(epoch->test_accuracy)) fprintf(stderr, "  test accuracy %.2f%%", 100 * epoch->test_accuracy);
+    fprintf(stderr, "  %s\n", duration(epoch->seconds).text);
+}
+
+void train_report_listen(TrainReport *report, TrainOptions *options) {
+    report->options = options;
+    options->on_progress = on_progress;
+    options->on_epoch = on_epoch;
+    options->listener = report;
+}
+
+static void print_batch(const TrainFacts *facts, const TrainOptions *options, int workers, FILE *file) {
+    bool even = !options->balance;
+    char shares[MAX_DEVICES * 12] = "";
+    for (int i = 0; i < workers; i++) {
+        even &= facts->shares[i] == facts->shares[0];
+        PHRASE_ADD(shares, ",", "%d", facts->shares[i]);
+    }
+    if (even) banner_line(file, "batch size", "%d per worker, %d global", facts->shares[0], facts->global_batch);
+    else banner_line(file, "batch size", "%d global, as --shares %s", facts->global_batch, shares);
+
+    if (!facts->batchnorm) return;
+    if (even) banner_line(file, "", "BatchNorm's statistics are per worker, in groups of %d", facts->shares[0]);
+    else banner_line(file, "", "BatchNorm's statistics are per worker, so its groups are these shares");
+}
+
+static void print_recipe(const Recipe *recipe, FILE *file) {
+    static const char *const schedules[] = {"", ", cosine schedule", ", step schedule"};
+    const Optimizer *optimizer = &recipe->optimizer;
+    banner_start(file, "recipe");
+    fprintf(file, "%s, lr %g", optimizer->adamw ? "AdamW" : "SGD", recipe->learning_rate);
+    if (optimizer->momentum)
+        fprintf(file, ", %smomentum %g", optimizer->nesterov ? "Nesterov " : "", optimizer->momentum);
+    if (optimizer->weight_decay) fprintf(file, ", weight decay %g", optimizer->weight_decay);
+    fputs(schedules[recipe->schedule], file);
+    if (recipe->warmup_epochs) fprintf(file, ", warm-up epochs %g", recipe->warmup_epochs);
+    if (recipe->label_smoothing) fprintf(file, ", label smoothing %g", recipe->label_smoothing);
+    if (recipe->augment & AUGMENT_RESIZED_CROP) fputs(", resized crop", file);
+    if (recipe->augment & AUGMENT_CROP) fputs(", crop", file);
+    if (recipe->augment & AUGMENT_FLIP) fputs(", flip", file);
+    fputc('\n', file);
+}
+
+static void print_start(const TrainReport *report, FILE *file) {
+    const TrainFacts *facts = report->facts;
+    const TrainOptions *options = report->options;
+    if (facts->first_step)
+        banner_line(file, "start", "resuming %s after step %s", options->checkpoint, grouped(facts->first_step).text);
+    else if (facts->renewed_layer)
+        banner_line(file, "start", "the weights of %s, but layer %s is renewed for %d classes", options->init,
+                    facts->renewed_layer, report->job->dataset.class_count);
+    else if (options->init) banner_line(file, "start", "the weights of %s", options->init);
+    else if (options->resume) banner_line(file, "start", "afresh: %s does not exist yet", options->checkpoint);
+}
+
+void train_report_print_banner(const TrainReport *report, FILE *file) {
+    const Job *job = report->job;
+    const TrainFacts *facts = report->facts;
+    job_print_banner(job, file);
+    print_batch(facts, report->options, job->devices.count, file);
+    if (job->devices.count > 1) banner_line(file, "exchange", "%s", facts->exchange);
+    print_recipe(&report->options->recipe, file);
+    banner_line(file, "length", "%s step%s in %d epoch%s", grouped(facts->steps).text, plural(facts->steps),
+                facts->epochs, plural(facts->epochs));
+    banner_line(file, "memory", "%s per worker", in_bytes((double)facts->device_bytes).text);
+    print_start(report, file);
+}
+
+void train_report_begin(TrainReport *report) {
+    train_report_print_banner(report, stderr);
+    fputc('\n', stderr);
+    report->line = progress_start();
+}
+
+void train_report_free(TrainReport *report) {
+    free(report->epochs);
+    free(report->cards);
+    summary_free(&report->profile);
+}

@@ -1,0 +1,201 @@
+/* ringtrain train: checks all that can be checked, then hands over to nn/trainer.h. */
+#include "cli/commands.h"
+
+#include "base/file.h"
+#include "cli/flags/groups.h"
+#include "cli/interrupt.h"
+#include "cli/report/figure.h"
+#include "cli/report/table.h"
+#include "cli/report/timeline.h"
+#include "cli/report/training.h"
+#include "comm/ranks/accord.h"
+#include "comm/ranks/world.h"
+
+static const double SAMPLE_SECONDS = 0.5;
+
+typedef struct {
+    int32_t items[MAX_DEVICES];
+    int count;
+} Shares;
+
+typedef struct {
+    JobFlags job;
+    DeviceRequest devices;
+    ExchangeOptions exchange;
+    Output output;
+    bool balance, resume, profile, no_evaluation;
+    Shares shares;
+    const char *init, *save, *checkpoint, *page, *trace;
+    int64_t checkpoint_every;
+} Settings;
+
+static bool parse_share(const Option *option, const char *text, void *field, Error *error) {
+    Shares *shares = field;
+    if (shares->count == MAX_DEVICES) return fail(error, "there are at most %d workers", MAX_DEVICES);
+    return parse_int(option, text, &shares->items[shares->count++], error);
+}
+
+static bool parse_shares(const Option *option, const char *text, void *field, Error *error) {
+    *(Shares *)field = (Shares){0};
+    return parse_each(option, text, field, parse_share, error);
+}
+
+static const Option sharing_table[] = {
+    {"balance", NULL, "Measure the workers first, and share the global batch by their speed", FIELD(Settings, balance)},
+    {"shares", "N,N...", "Each worker's images in a step, as --balance printed them",
+     CUSTOM(Settings, shares, parse_shares), RANGE(0, 1 << 26)},
+    {0},
+};
+
+static const Option file_table[] = {
+    {"init", "FILE", "Start from these safetensors. With another number of classes, the last layer is renewed",
+     FIELD(Settings, init)},
+    {"save", "FILE", "Write the weights at the end, as safetensors that PyTorch loads", FIELD(Settings, save),
+     .writes = true},
+    {"checkpoint", "FILE", "Keep the whole training state here, also when a signal stops the run",
+     FIELD(Settings, checkpoint), .writes = true},
+    {"checkpoint-every", "STEPS", "How often to write it. Default: after each epoch", FIELD(Settings, checkpoint_every),
+     RANGE(1, 1e9)},
+    {"resume", NULL, "Go on from the checkpoint, or start afresh if there is none yet", FIELD(Settings, resume)},
+    {0},
+};
+
+static const Option output_table[] = {
+    {"profile", NULL, "After training, time each fused operation", FIELD(Settings, profile)},
+    {"trace", "FILE.json", "Write when each launch and copy ran, as a timeline for ui.perfetto.dev",
+     FIELD(Settings, trace), .writes = true},
+    {"no-eval", NULL, "Do not measure the test accuracy", FIELD(Settings, no_evaluation)},
+    {0},
+};
+
+static const OptionGroup sharing_options = {"Exchange", sharing_table}, file_options = {"Files", file_table},
+                         report_options = {"Output", output_table};
+
+static const OptionUse options[] = {
+    USE(model_options, Settings, job),
+    USE(data_options, Settings, job),
+    USE(pass_options, Settings, job),
+    USE(recipe_options, Settings, job),
+    USE(device_options, Settings, devices),
+    USE(exchange_options, Settings, exchange),
+    {.group = &sharing_options},
+    {.group = &file_options},
+    USE(output_options, Settings, output, .without = "csv"),
+    USE(page_options, Settings, page),
+    {.group = &report_options},
+    {0},
+};
+
+static bool check_files(const Settings *settings, Error *error) {
+    const char *save = settings->save, *checkpoint = settings->checkpoint;
+    if (!checkpoint && (settings->resume || settings->checkpoint_every))
+        return fail(error, "%s needs --checkpoint FILE", settings->resume ? "--resume" : "--checkpoint-every");
+    if (!world_is_first()) return true; /* it writes nothing */
+    return check_output("save", save, error) && check_output("checkpoint", checkpoint, error) &&
+           check_output("report", settings->page, error) && check_output("trace", settings->trace, error);
+}
+
+static TrainOptions train_options(const Job *job, const Settings *settings) {
+    TrainOptions wanted = job_train_options(job, &settings->exchange);
+    wanted.no_evaluation = settings->no_evaluation;
+    wanted.balance = settings->balance;
+    wanted.shares = settings->shares.count ? settings->shares.items : NULL;
+    wanted.share_count = settings->shares.count;
+    wanted.init = settings->init;
+    wanted.save = settings->save;
+    wanted.checkpoint = settings->checkpoint;
+    wanted.checkpoint_every = settings->checkpoint_every;
+    wanted.resume = settings->resume;
+    wanted.stop = settings->checkpoint ? interrupt_catch() : NULL;
+    return wanted;
+}
+
+static bool is_traced(const Settings *settings) { return settings->trace && world_is_first(); }
+
+/* With the cards' sensors watched, and the streams if that was asked for. */
+static bool run_watched(Trainer *trainer, TrainReport *report, const Settings *settings, Error *error) {
+    const DeviceSet *devices = &report->job->devices;
+    if (is_traced(settings)) trace_begin(devices);
+    Sampler *sampler = sampler_start(devices, SAMPLE_SECONDS);
+    bool trained = trainer_run(trainer, &report->result, error);
+    report->cards = sampler_stop(sampler, &report->card_count);
+    progress_clear(&report->line);
+    if (!is_traced(settings)) return trained;
+    Trace trace = trace_end();
+    return trained && timeline_write(&trace, devices, settings->trace, error);
+}
+
+static bool run_and_report(Trainer *trainer, TrainReport *report, const Settings *settings, Error *error) {
+    report->facts = trainer_facts(trainer);
+    if (world_is_first()) train_report_begin(report);
+    if (world_is_first() && settings->checkpoint && !settings->resume && file_exists(settings->checkpoint))
+        warning("%s will be replaced; --resume would go on from it", settings->checkpoint);
+    if (!run_watched(trainer, report, settings, error)) return false;
+    if (report->result.stopped)
+        return fail_run(error, "stopped after step %s of %s; with --resume, the same command goes on from %s",
+                        grouped(report->result.steps).text, grouped(report->facts->steps).text, settings->checkpoint);
+
+    if (settings->profile) trainer_profile(trainer, &report->profile);
+    if (!world_is_first()) return true;
+    if (settings->output.json) train_report_print_json(report);
+    else train_report_print(report, stdout);
+    return !settings->page || train_report_write_page(report, settings->page, error);
+}
+
+static bool train(const Job *job, const Settings *settings, Error *error) {
+    TrainOptions wanted = train_options(job, settings);
+    TrainReport report = {.job = job};
+    if (world_is_first()) train_report_listen(&report, &wanted);
+    if (is_traced(settings)) trace_open();
+    Trainer *trainer = trainer_create(&job->devices, &job->model, &job->dataset, &wanted, error);
+    if (!trainer) return false;
+    bool done = run_and_report(trainer, &report, settings, error);
+    train_report_free(&report);
+    trainer_free(trainer);
+    return done;
+}
+
+/* Only rank 0 need have the file. The others' path then leads to a copy. */
+static bool share_file(const char **path, SharedFile *file, Error *error) {
+    bool shared = shared_file_open(*path, file, error);
+    *path = file->path;
+    return shared;
+}
+
+static bool run(Invocation *invocation, Error *error) {
+    Settings *settings = invocation->settings;
+    Job job = {.invocation = invocation, .flags = &settings->job};
+    SharedFile init = {0}, checkpoint = {0};
+    bool done = check_files(settings, error) && share_file(&settings->init, &init, error) &&
+                (!settings->resume || share_file(&settings->checkpoint, &checkpoint, error)) &&
+                job_load_model(&job, settings->init, error) && job_open_training(&job, &settings->devices, error) &&
+                train(&job, settings, error);
+    trace_close();
+    job_close(&job);
+    shared_file_close(&init);
+    shared_file_close(&checkpoint);
+    return done;
+}
+
+static const Example examples[] = {
+    {"train", "LeNet on drawn digits, on every GPU or on two simulated ones"},
+    {"train --data mnist --save lenet.safetensors", "LeNet on the MNIST files in a folder"},
+    {"train --model vgg16 --data synthetic --batch-size 64 --steps 100", "How fast is this machine?"},
+    {"train --model resnet18 --init imagenet.safetensors --data photos --lr 0.01 --epochs 5 --save mine.safetensors",
+     "Fine-tune on photos/train/CLASS/*"},
+    {"train --model resnet9 --data cifar10 --checkpoint run.ckpt --resume", "A run that survives being killed"},
+    {0},
+};
+
+const Command train_command = {
+    .name = "train",
+    .summary = "Train a model",
+    .description = "Trains a model with one worker on each device. Every step, each worker takes its share of a global "
+                   "batch, and all apply the same mean gradient. The same command gives the same bits. Progress goes "
+                   "to stderr and results to stdout.",
+    .examples = examples,
+    .options = options,
+    .settings_bytes = sizeof(Settings),
+    .across_ranks = true,
+    .run = run,
+};

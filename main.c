@@ -1,0 +1,10 @@
+#include "cli/commands.h"
+
+static const Command *const commands[] = {
+    &train_command, &eval_command,      &predict_command, &show_command,                       /* models */
+    &scale_command, &forecast_command,  &topo_command,    &bandwidth_command, &doctor_command, /* machines */
+    &bench_command, &allreduce_command,                                                        /* parts of a step */
+    NULL,
+};
+
+int main(int argc, char **argv) { return commands_run(commands, argv + (argc > 0)); }

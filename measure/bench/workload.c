@@ -1,0 +1,192 @@
+#include "measure/bench/workload.h"
+
+#include "base/heap.h"
+#include "cu/conv/launch.h"
+#include "cu/epilogue/launch.h"
+#include "cu/gemm/launch.h"
+#include "cu/pool/launch.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static bool check_size(LayerSize size, Error *error) {
+    Window window = size.window;
+    if (size.x.h + 2 * window.pad < window.h || size.x.w + 2 * window.pad < window.w)
+        return fail(error, "a window of %d does not fit an image of %dx%d with a padding of %d", window.h, size.x.h,
+                    size.x.w, window.pad);
+    if (size.kind == KERNEL_POOL && 2 * window.pad > window.h)
+        return fail(error, "a padding of %d is more than half of a pool's window of %d", window.pad, window.h);
+    if (size.kind == KERNEL_POOL && !size.average && window.h * window.w > MAX_POOL_PLACES)
+        return fail(error, "a maximum takes at most %d values, not %dx%d", MAX_POOL_PLACES, window.h, window.w);
+    return true;
+}
+
+static Conv stored_conv(LayerSize size) {
+    Shape x = size.x;
+    Window window = size.window;
+    x.c = (int32_t)round_up(x.c, VECTOR);
+    Shape y = {x.n, (x.h + 2 * window.pad - window.h) / window.stride + 1,
+               (x.w + 2 * window.pad - window.w) / window.stride + 1, (int32_t)round_up(size.y_channels, VECTOR)};
+    return (Conv){x, y, window, size.x.c, size.y_channels};
+}
+
+static bool check_operands(const Workload *workload, Error *error) {
+    for (TensorRole role = 0; role < TENSOR_ROLES; role++) {
+        Shape shape = workload_operand(workload, role).shape;
+        double values = (double)shape.n * shape.h * shape.w * shape.c;
+        if (values > INT32_MAX)
+            return fail(error, "a tensor would have %.3g values, and the limit is 2^31 - 1", values);
+    }
+    return true;
+}
+
+static void add_or_count(WorkloadList *list, const Workload *workload) {
+    for (Workload *other = list->items; other < list->items + list->count; other++)
+        if (other->result == workload->result && other->average == workload->average &&
+            memcmp(&other->conv, &workload->conv, sizeof other->conv) == 0) {
+            other->count++;
+            return;
+        }
+    *APPEND(list->items, list->count) = *workload;
+}
+
+bool workloads_add(WorkloadList *list, const char *name, LayerSize size, unsigned passes, Error *error) {
+    if (!check_size(size, error)) return fail(error, "%s: %s", name, error->message);
+    Workload workload = {size.kind, TENSOR_Y, stored_conv(size), size.average, .count = 1};
+    if (!check_operands(&workload, error)) return fail(error, "%s: %s", name, error->message);
+    snprintf(workload.layer, sizeof workload.layer, "%s", name);
+    if (size.kind == KERNEL_POOL) passes &= ~(1U << TENSOR_WEIGHTS);
+    for (; workload.result < TENSOR_ROLES; workload.result++)
+        if (passes >> workload.result & 1) add_or_count(list, &workload);
+    return true;
+}
+
+/* False for a layer that has no kernel to time. */
+static bool size_of_layer(const Model *model, const Layer *layer, int32_t batch, LayerSize *size) {
+    const char *type = layer_type_name(layer);
+    ImageShape in = model->layers[layer->from].shape;
+    *size = (LayerSize){KERNEL_POOL,
+                        {batch, in.h, in.w, in.c},
+                        layer->shape.c,
+                        .window = {layer->kernel, layer->kernel, layer->stride, layer->pad}};
+    if (strcmp(type, "conv") == 0) size->kind = KERNEL_CONV;
+    else if (strcmp(type, "linear") == 0) {
+        int32_t row = in.h * in.w > 1 ? in.h * in.w * (int32_t)round_up(in.c, VECTOR) : in.c;
+        *size = (LayerSize){KERNEL_GEMM, {batch, 1, 1, row}, layer->shape.c, .window = {1, 1, 1, 0}};
+    } else if (strcmp(type, "globalpool") == 0) size->average = true, size->window = (Window){in.h, in.w, 1, 0};
+    else if (strcmp(type, "avgpool") == 0) size->average = true;
+    else return strcmp(type, "maxpool") == 0;
+    return true;
+}
+
+bool workloads_add_model(WorkloadList *list, const Model *model, KernelKind kind, int32_t batch, unsigned passes,
+                         Error *error) {
+    for (const Layer *layer = model->layers + 1; layer < model->layers + model->layer_count; layer++) {
+        LayerSize size;
+        if (!size_of_layer(model, layer, batch, &size) || size.kind != kind) continue;
+        unsigned wanted = layer->from ? passes : passes & ~(1U << TENSOR_X);
+        if (!workloads_add(list, layer_label(layer).text, size, wanted, error)) return false;
+    }
+    return true;
+}
+
+bool workload_is_stage(const Workload *workload) {
+    const Conv *conv = &workload->conv;
+    return workload->kind == KERNEL_POOL && !workload->average && conv->x.h % 2 == 0 && conv->x.w % 2 == 0 &&
+           memcmp(&conv->window, &(Window){2, 2, 2, 0}, sizeof(Window)) == 0;
+}
+
+static Operand choices_operand(const Workload *workload) {
+    Shape shape = workload->conv.y;
+    if (workload->average) shape.n = 0;
+    if (workload_is_stage(workload)) shape.c = shape.c / VECTOR * (int32_t)sizeof(uint16_t);
+    return (Operand){shape, shape.c, 1};
+}
+
+Operand workload_operand(const Workload *workload, TensorRole role) {
+    const Conv *conv = &workload->conv;
+    int32_t bytes = precision_bytes(workload->precision);
+    if (role == TENSOR_X) return (Operand){conv->x, conv->x_channels, bytes};
+    if (role == TENSOR_Y) return (Operand){conv->y, conv->y_channels, bytes};
+    if (workload->kind == KERNEL_POOL) return choices_operand(workload);
+    if (workload->result == TENSOR_WEIGHTS) bytes = sizeof(float);
+    return (Operand){{conv->y.c, conv->window.h, conv->window.w, conv->x.c}, conv->x_channels, bytes};
+}
+
+/* What the forward pass and the data gradient have in common. */
+static MapArgs stream_of(const Workload *workload, void *const tensors[TENSOR_ROLES]) {
+    TensorRole result = workload->result;
+    return (MapArgs){tensors[result == TENSOR_Y ? TENSOR_X : TENSOR_Y],
+                     {workload_operand(workload, result).shape, workload->precision, .out = tensors[result]}};
+}
+
+static void launch_gemm(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
+    int32_t rows = workload->conv.x.n, inputs = workload->conv.x.c, outputs = workload->conv.y.c;
+    MapArgs pass = stream_of(workload, tensors);
+    void *weights = tensors[TENSOR_WEIGHTS];
+    if (workload->result == TENSOR_Y)
+        gemm_launch(list, &(GemmArgs){pass.in, weights, rows, outputs, inputs, false, pass.epilogue});
+    else if (workload->result == TENSOR_X)
+        gemm_launch(list, &(GemmArgs){pass.in, weights, rows, inputs, outputs, true, pass.epilogue});
+    else
+        outer_launch(list, &(OuterArgs){tensors[TENSOR_Y], tensors[TENSOR_X], outputs, inputs, rows,
+                                        workload->precision, .out = weights});
+}
+
+static void launch_conv(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
+    MapArgs pass = stream_of(workload, tensors);
+    ConvArgs args = {pass.in, tensors[TENSOR_WEIGHTS], workload->conv, pass.epilogue};
+    if (workload->result == TENSOR_Y) conv_forward_launch(list, &args);
+    else if (workload->result == TENSOR_X) conv_data_gradient_launch(list, &args);
+    else
+        conv_weight_gradient_launch(list,
+                                    &(ConvWeightsArgs){tensors[TENSOR_X], tensors[TENSOR_Y], tensors[TENSOR_WEIGHTS],
+                                                       workload->conv, workload->precision});
+}
+
+static void launch_stage(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
+    MapArgs map = stream_of(workload, tensors);
+    map.epilogue.pool = workload->result == TENSOR_Y;
+    map.epilogue.shape = map.epilogue.pool ? workload->conv.x : workload->conv.y;
+    if (map.epilogue.pool) map.epilogue.pool_choices = tensors[TENSOR_WEIGHTS];
+    else map.epilogue.unpool_choices = tensors[TENSOR_WEIGHTS];
+    map_launch(list, &map);
+}
+
+static void launch_pool(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
+    const Conv *conv = &workload->conv;
+    MapArgs pass = stream_of(workload, tensors);
+    PoolArgs args = {pass.in,      conv->x,           conv->y,
+                     conv->window, workload->average, workload->average ? NULL : tensors[TENSOR_WEIGHTS],
+                     pass.epilogue};
+    if (workload->result == TENSOR_Y) pool_forward_launch(list, &args);
+    else pool_backward_launch(list, &args);
+}
+
+void workload_launch(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
+    if (workload->kind == KERNEL_GEMM) launch_gemm(list, workload, tensors);
+    else if (workload->kind == KERNEL_CONV) launch_conv(list, workload, tensors);
+    else if (workload_is_stage(workload)) launch_stage(list, workload, tensors);
+    else launch_pool(list, workload, tensors);
+    launch_end_operation(list);
+}
+
+double workload_flops(const Workload *workload) {
+    return workload->kind == KERNEL_POOL ? 0 : conv_flops(&workload->conv);
+}
+
+/* Windows that are smaller than their stride leave the rest of x unread. */
+static double share_of_x(const Workload *workload) {
+    Window window = workload->conv.window;
+    if (workload->result == TENSOR_X) return 1;
+    return (double)(smaller(window.h, window.stride) * smaller(window.w, window.stride)) / window.stride /
+           window.stride;
+}
+
+double workload_bytes(const Workload *workload) {
+    double bytes = 0;
+    for (TensorRole role = 0; role < TENSOR_ROLES; role++)
+        bytes +=
+            (double)operand_bytes(workload_operand(workload, role)) * (role == TENSOR_X ? share_of_x(workload) : 1);
+    return bytes;
+}

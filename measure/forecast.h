@@ -1,0 +1,30 @@
+/* Predicts training speed on a described machine. There is no formula: the real trainer runs a few steps on the
+ * simulator's virtual clock, with the arithmetic switched off.
+ *
+ * A description knows its links far better than its GPUs. So where the speed of one GPU is known, the described compute
+ * rates are first scaled until one worker, with nothing to wait for, reaches it. */
+#pragma once
+
+#include "measure/scaling.h"
+
+typedef struct {
+    const Machine *machine;
+    const char *devices; /* which of its GPUs, such as "0,2"; NULL for all */
+    TrainOptions options;
+    const int *workers; /* ascending */
+    int worker_counts;
+
+    /* For each count, the images per second of a GPU of speed 1 beside that many busy neighbours. 0: as described. */
+    const double *one_gpu;
+
+    /* What measure/ring_rate.h gave on all the machine's GPUs. Its links are fitted to them. 0: as described. */
+    double host_rate, busy_host_rate;
+} ForecastRequest;
+
+/* No device set may be open. A row holds one whole epoch: its seconds, and its images over them. `alone` gets each
+ * row's images per second of one worker that waits for nothing. The rows are for free(), also after a failure. */
+bool forecast_run(const Model *model, const Dataset *dataset, const ForecastRequest *request, Scaling *forecast,
+                  double *alone, Error *error);
+
+/* For free(): the machine as the open devices see it, with a GPU for each, below its card as a switch. */
+Machine *forecast_machine_of(const DeviceSet *devices);
