@@ -1,0 +1,163 @@
+#include "cu/conv/launch.h"
+#include "tests/cu/harness.h"
+#include "tests/cu/naive.h"
+
+typedef struct {
+    Shape x; /* with the channels in use */
+    int filters;
+    Window window;
+    const char *forward, *backward; /* the stages of each pass */
+} ConvCase;
+
+#define VGG_POOL "bias pool choices relu mask"
+#define STATISTICS "sums products"
+#define NORM_GRADIENT "gate sums products partner"
+
+static const ConvCase cases[] = {
+    /* Awkward */
+    {{3, 9, 7, 7}, 7, {3, 3, 1, 1}, "", ""},
+    {{1, 1, 1, 1}, 1, {1, 1, 1, 0}, "bias", "add"},
+    {{1, 2, 3, 5}, 9, {5, 5, 1, 2}, "bias relu", "gate"},
+    {{2, 9, 11, 12}, 20, {2, 2, 1, 0}, VGG_POOL, "gate unpool sums"},
+    {{3, 10, 13, 9}, 17, {4, 4, 2, 1}, "add relu mask", "add gate"},
+    {{2, 8, 15, 16}, 24, {1, 7, 1, 0}, STATISTICS, NORM_GRADIENT},
+    {{2, 13, 6, 24}, 16, {5, 2, 2, 1}, "bias add", "unpool"},
+    {{5, 14, 11, 8}, 40, {3, 3, 3, 2}, STATISTICS " short", NORM_GRADIENT " short"},
+    {{2, 17, 14, 16}, 8, {2, 2, 3, 0}, "relu", "sums"},
+    {{3, 11, 18, 10}, 33, {1, 1, 4, 0}, STATISTICS " empty", "add " NORM_GRADIENT " empty"},
+    {{2, 4, 6, 8}, 8, {1, 1, 1, 2}, "bias pool relu", "unstored sums"},
+    {{2, 6, 5, 8}, 16, {3, 3, 1, 3}, "bias unstored " STATISTICS, "unpool " NORM_GRADIENT},
+    {{3, 5, 5, 40}, 72, {5, 5, 1, 0}, "bias relu mask", "gate sums"},
+    {{3, 6, 10, 72}, 136, {3, 3, 1, 1}, "bias pool choices add relu mask gate " STATISTICS, "bias add relu mask"},
+    /* First layers, and LeNet */
+    {{3, 28, 28, 1}, 6, {5, 5, 1, 2}, VGG_POOL, ""},
+    {{5, 14, 14, 6}, 16, {5, 5, 1, 0}, VGG_POOL, "gate unpool sums"},
+    {{3, 32, 32, 3}, 64, {3, 3, 1, 1}, STATISTICS " short", ""},
+    {{2, 20, 224, 3}, 64, {3, 3, 1, 1}, "bias relu mask", ""},
+    {{1, 19, 23, 3}, 64, {3, 3, 1, 1}, "bias relu", ""},
+    {{2, 30, 26, 3}, 64, {7, 7, 2, 3}, STATISTICS, ""},
+    {{2, 32, 224, 3}, 64, {7, 7, 2, 3}, STATISTICS " short", ""},
+    {{2, 47, 39, 3}, 64, {11, 11, 4, 2}, "bias relu mask", ""},
+    /* 3x3 over whole tiles of channels */
+    {{1, 7, 7, 64}, 64, {3, 3, 1, 1}, "", ""},
+    {{1, 2, 2, 128}, 64, {3, 3, 1, 1}, VGG_POOL, "gate unpool sums"},
+    {{5, 7, 7, 256}, 256, {3, 3, 1, 1}, STATISTICS " short", "add " NORM_GRADIENT " short"},
+    {{33, 4, 4, 128}, 128, {3, 3, 1, 1}, STATISTICS " short", NORM_GRADIENT},
+    {{9, 8, 8, 128}, 256, {3, 3, 1, 1}, STATISTICS, "unpool " NORM_GRADIENT},
+    {{3, 13, 13, 192}, 128, {3, 3, 1, 1}, "bias relu mask", "gate sums"},
+    {{3, 14, 14, 256}, 128, {3, 3, 1, 1}, VGG_POOL, "gate unpool sums"},
+    {{9, 14, 14, 64}, 192, {3, 3, 1, 1}, "bias add relu", "add"},
+    {{3, 28, 28, 128}, 256, {3, 3, 1, 1}, "bias relu mask", "gate sums"},
+    {{3, 30, 30, 64}, 128, {3, 3, 1, 1}, VGG_POOL, "gate unpool sums short"},
+    {{2, 17, 35, 128}, 64, {3, 3, 1, 1}, STATISTICS " empty", ""},
+    {{5, 32, 32, 64}, 128, {3, 3, 1, 1}, STATISTICS, NORM_GRADIENT},
+    {{3, 56, 56, 64}, 64, {3, 3, 1, 1}, STATISTICS, "add " NORM_GRADIENT},
+    {{1, 56, 56, 128}, 128, {3, 3, 1, 1}, "bias pool relu", "gate"},
+    {{2, 112, 112, 64}, 64, {3, 3, 1, 1}, VGG_POOL, "gate sums"},
+    {{1, 12, 224, 64}, 64, {3, 3, 1, 1}, VGG_POOL, "gate sums"},
+    /* Other windows over whole tiles of channels */
+    {{1, 5, 9, 64}, 64, {1, 1, 1, 0}, "", ""},
+    {{5, 7, 7, 512}, 128, {1, 1, 1, 0}, STATISTICS " short", "add " NORM_GRADIENT " short"},
+    {{3, 14, 14, 128}, 512, {1, 1, 1, 0}, VGG_POOL, NORM_GRADIENT},
+    {{11, 56, 56, 64}, 256, {1, 1, 1, 0}, STATISTICS, NORM_GRADIENT},
+    {{3, 28, 28, 256}, 64, {1, 1, 1, 0}, "bias add relu mask", "add gate"},
+    {{3, 28, 28, 128}, 256, {1, 1, 2, 0}, STATISTICS, "add " NORM_GRADIENT},
+    {{2, 7, 9, 64}, 64, {1, 1, 2, 0}, "", ""},
+    {{3, 28, 28, 64}, 128, {3, 3, 2, 1}, STATISTICS " short", NORM_GRADIENT " short"},
+    {{2, 15, 9, 128}, 64, {3, 3, 2, 1}, "bias relu mask", "add"},
+    {{2, 27, 27, 64}, 192, {5, 5, 1, 2}, "bias relu mask", ""},
+    {{2, 10, 12, 64}, 64, {3, 3, 1, 0}, VGG_POOL, "gate unpool sums"},
+    {{2, 13, 16, 64}, 64, {4, 2, 3, 1}, "bias", "gate sums"},
+};
+
+static Conv name_conv(Trial *trial, const ConvCase *row, const char *stages) {
+    Shape x = row->x;
+    Window window = row->window;
+    trial_name(trial, "%dx%dx%d %d>%d kernel %dx%d stride %d pad %d: %s", x.n, x.h, x.w, x.c, row->filters, window.h,
+               window.w, window.stride, window.pad, stages);
+    x.c = (int32_t)round_up(x.c, VECTOR);
+    return (Conv){x, shape_after_window(x, window, (int)round_up(row->filters, VECTOR)), window, row->x.c,
+                  row->filters};
+}
+
+static Shape weights_shape(const Conv *conv) { return (Shape){conv->y.c, conv->window.h, conv->window.w, conv->x.c}; }
+
+static void *take_weights(Trial *trial, const Conv *conv) {
+    void *weights = trial_input(trial, "weights", weights_shape(conv), conv->x_channels);
+    const Tensor *tensor = &trial->tensors[trial->tensor_count - 1];
+    size_t used_bytes = tensor_bytes(tensor) / (size_t)conv->y.c * (size_t)conv->y_channels;
+    if (trial->block) memset(trial_contents(trial) + used_bytes, 0, tensor_bytes(tensor) - used_bytes);
+    return weights;
+}
+
+static void lay_out_forward(Trial *trial, int index) {
+    ConvArgs args = {.conv = name_conv(trial, &cases[index], cases[index].forward)};
+    args.in = trial_input(trial, "x", args.conv.x, args.conv.x_channels);
+    args.weights = take_weights(trial, &args.conv);
+    args.epilogue = trial_epilogue(trial, args.conv.y, cases[index].forward, 0);
+    conv_forward_launch(trial_launches(trial), &args);
+}
+
+static void lay_out_data_gradient(Trial *trial, int index) {
+    ConvArgs args = {.conv = name_conv(trial, &cases[index], cases[index].backward)};
+    args.in = trial_input(trial, "dy", args.conv.y, args.conv.y_channels);
+    args.weights = take_weights(trial, &args.conv);
+    args.epilogue = trial_epilogue(trial, args.conv.x, cases[index].backward, 0);
+    conv_data_gradient_launch(trial_launches(trial), &args);
+}
+
+static void lay_out_weight_gradient(Trial *trial, int index) {
+    ConvWeightsArgs args = {.conv = name_conv(trial, &cases[index], ""), .precision = trial->precision};
+    args.x = trial_input(trial, "x", args.conv.x, args.conv.x_channels);
+    args.dy = trial_input(trial, "dy", args.conv.y, args.conv.y_channels);
+    args.gradient = trial_output(trial, "gradient", VALUE_FP32, shape_values(weights_shape(&args.conv)), 0);
+    conv_weight_gradient_launch(trial_launches(trial), &args);
+}
+
+enum { X, WEIGHTS, Y };
+
+/* Each multiplication of a convolution joins one value each of x, the weights and y. A pass is given two of those
+ * tensors, and adds their products to the third. */
+static void add_products(const Conv *conv, Precision precision, const void *const given[3], int third, double *sums) {
+    int first = (third + 1) % 3, second = (third + 2) % 3;
+    for (int64_t i = 0; i < shape_values(conv->y); i++) {
+        Index y = unflat(conv->y, i), x;
+        for (int row = 0; row < conv->window.h; row++)
+            for (int column = 0; column < conv->window.w; column++) {
+                if (!under_window(conv->x, conv->window, y, row, column, &x)) continue;
+                for (x.c = 0; x.c < conv->x.c; x.c++) {
+                    int64_t at[3] = {flat(conv->x, x), flat(weights_shape(conv), (Index){y.c, row, column, x.c}), i};
+                    sums[at[third]] += (double)twin_value(given[first], precision, at[first]) *
+                                       twin_value(given[second], precision, at[second]);
+                }
+            }
+    }
+}
+
+static void naive_pass(const ConvArgs *args, int third) {
+    double *values = naive_values(&args->epilogue);
+    add_products(&args->conv, args->epilogue.precision, (const void *[]){args->in, args->weights, args->in}, third,
+                 values);
+    naive_epilogue(&args->epilogue, values);
+}
+
+static void naive_forward(const void *args) { naive_pass(args, Y); }
+static void naive_data_gradient(const void *args) { naive_pass(args, X); }
+
+static void naive_weight_gradient(const void *args) {
+    const ConvWeightsArgs *pass = args;
+    Epilogue store = {weights_shape(&pass->conv), PRECISION_FP32, .out = pass->gradient};
+    double *values = naive_values(&store);
+    add_products(&pass->conv, pass->precision, (const void *[]){pass->x, NULL, pass->dy}, WEIGHTS, values);
+    naive_epilogue(&store, values);
+}
+
+const Family conv_forward_family = {"conv_forward", COUNT_OF(cases), lay_out_forward, naive_forward};
+const Family conv_data_gradient_family = {"conv_data_gradient", COUNT_OF(cases), lay_out_data_gradient,
+                                          naive_data_gradient};
+const Family conv_weight_gradient_family = {"conv_weight_gradient", COUNT_OF(cases), lay_out_weight_gradient,
+                                            naive_weight_gradient};
+
+MATRIX_FAMILY_TESTS(conv_forward)
+MATRIX_FAMILY_TESTS(conv_data_gradient)
+MATRIX_FAMILY_TESTS(conv_weight_gradient)

@@ -1,0 +1,53 @@
+#include "cu/epilogue/launch.h"
+#include "tests/cu/harness.h"
+#include "tests/cu/naive.h"
+
+typedef struct {
+    Shape shape;
+    const char *words; /* the stages; "unstored in-place" to store over the input; "nan" for some of the inputs */
+} MapCase;
+
+static const MapCase cases[] = {
+    {{3, 6, 10, 24}, "bias pool choices add relu mask gate sums products partner short"},
+    {{1, 1, 1, 8}, ""},
+    {{3, 5, 7, 8}, "bias"},
+    {{2, 6, 4, 16}, "pool"},
+    {{2, 6, 4, 16}, "pool choices"},
+    {{3, 5, 7, 40}, "add"},
+    {{3, 5, 7, 8}, "relu unstored in-place"},
+    {{3, 5, 7, 264}, "relu mask"},
+    {{3, 5, 7, 24}, "gate"},
+    {{3, 5, 7, 24}, "unpool"},
+    {{2, 4, 6, 16}, "pool choices relu mask nan"},
+    {{2, 4, 6, 16}, "gate unpool nan"},
+    {{129, 1, 1, 1000}, "unstored sums"},
+    {{5, 9, 11, 56}, "unstored sums products short"},
+    {{5, 9, 11, 56}, "sums products partner empty"},
+    {{5, 7, 9, 72}, "add gate unpool sums products partner short"},
+    {{4, 14, 14, 520}, "gate unpool sums products"},
+    {{7, 29, 31, 64}, "add gate sums products partner short unstored in-place"},
+    {{5, 30, 34, 64}, "bias pool choices relu mask"},
+};
+
+static void lay_out(Trial *trial, int index) {
+    MapCase row = cases[index];
+    trial_name(trial, "%dx%dx%dx%d: %s", row.shape.n, row.shape.h, row.shape.w, row.shape.c, row.words);
+    trial->with_nan = has_word(row.words, "nan");
+    MapArgs args = {.in = trial_input(trial, "in", row.shape, row.shape.c)};
+    void *in_place = has_word(row.words, "in-place") ? trial_writable(trial, 0) : NULL;
+    args.epilogue = trial_epilogue(trial, row.shape, row.words, 0);
+    if (in_place) args.epilogue.out = in_place;
+    map_launch(trial_launches(trial), &args);
+}
+
+static void naive(const void *args) {
+    const MapArgs *map = args;
+    double *values = naive_values(&map->epilogue);
+    for (int64_t i = 0; i < shape_values(map->epilogue.shape); i++)
+        values[i] = twin_value(map->in, map->epilogue.precision, i);
+    naive_epilogue(&map->epilogue, values);
+}
+
+const Family map_family = {"map", COUNT_OF(cases), lay_out, naive};
+
+FAMILY_TESTS(map)

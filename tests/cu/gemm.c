@@ -1,0 +1,112 @@
+#include "cu/gemm/launch.h"
+#include "tests/cu/harness.h"
+#include "tests/cu/naive.h"
+
+typedef struct {
+    int m, n, k;
+    const char *words; /* the stages; "transposed" for b */
+    int side;          /* not 0: each row is an image of this height and width */
+} GemmCase;
+
+static const GemmCase gemm_cases[] = {
+    {37, 24, 56, "", 0},
+    {37, 24, 56, "transposed", 0},
+    {1, 8, 8, "bias", 0},
+    {1, 8, 8, "transposed gate", 0},
+    {128, 120, 400, "bias relu mask", 0},
+    {100, 16, 784, "bias", 0},
+    {127, 120, 88, "transposed gate sums", 0},
+    {19, 400, 120, "transposed gate unpool sums", 5},
+    {7, 392, 72, "transposed add gate sums products partner short", 7},
+    {9, 384, 40, "bias pool choices relu mask", 4},
+    {45, 136, 264, "add relu sums products short", 0},
+    {45, 136, 264, "transposed unstored sums empty", 0},
+    {5, 200, 3000, "bias relu mask sums products", 0},
+    {3, 72, 4104, "transposed gate sums", 0},
+    {64, 1000, 2048, "bias", 0},
+    {64, 2048, 1000, "transposed gate sums", 0},
+    {64, 512, 6272, "bias relu mask", 0},
+    {48, 6272, 512, "transposed gate unpool sums", 7},
+    {256, 256, 256, "", 0},
+    {256, 256, 256, "transposed", 0},
+    {321, 520, 200, "bias add relu mask", 0},
+    {700, 640, 320, "transposed gate sums products partner short", 0},
+    {2304, 2048, 128, "", 0},
+};
+
+static void lay_out_gemm(Trial *trial, int index) {
+    GemmCase row = gemm_cases[index];
+    int side = row.side ? row.side : 1;
+    trial_name(trial, "%dx%dx%d side %d: %s", row.m, row.n, row.k, side, row.words);
+    GemmArgs args = {.m = row.m, .n = row.n, .k = row.k, .b_transposed = has_word(row.words, "transposed")};
+    args.a = trial_input(trial, "a", (Shape){row.m, 1, 1, row.k}, row.k);
+    args.b = trial_input(trial, "b", (Shape){row.n, 1, 1, row.k}, row.k);
+    args.epilogue = trial_epilogue(trial, (Shape){row.m, side, side, row.n / side / side}, row.words, 0);
+    gemm_launch(trial_launches(trial), &args);
+}
+
+static void naive_gemm(const void *args) {
+    const GemmArgs *gemm = args;
+    Precision precision = gemm->epilogue.precision;
+    double *values = naive_values(&gemm->epilogue);
+    for (int m = 0; m < gemm->m; m++)
+        for (int n = 0; n < gemm->n; n++)
+            for (int k = 0; k < gemm->k; k++)
+                values[m * gemm->n + n] +=
+                    (double)twin_value(gemm->a, precision, m * gemm->k + k) *
+                    twin_value(gemm->b, precision, gemm->b_transposed ? k * gemm->n + n : n * gemm->k + k);
+    naive_epilogue(&gemm->epilogue, values);
+}
+
+typedef struct {
+    int m, n, k;
+    const char *words; /* "stored", or the optimizer that takes the gradient */
+} OuterCase;
+
+static const OuterCase outer_cases[] = {
+    {24, 56, 37, "stored"},
+    {8, 8, 1, "stored"},
+    {8, 8, 1, "momentum"},
+    {16, 784, 100, "plain"},
+    {120, 400, 128, "momentum decay"},
+    {200, 72, 19, "momentum nesterov decay"},
+    {136, 264, 45, "adamw decay"},
+    {16, 88, 2500, "stored"},
+    {16, 88, 2500, "momentum"},
+    {256, 256, 64, "stored"},
+    {1000, 512, 256, "stored"},
+    {1000, 512, 48, "adamw"},
+    {512, 6272, 64, "momentum decay"},
+    {384, 640, 520, "momentum nesterov"},
+};
+
+static void lay_out_outer(Trial *trial, int index) {
+    OuterCase row = outer_cases[index];
+    int64_t count = (int64_t)row.m * row.n;
+    trial_name(trial, "%dx%dx%d: %s", row.m, row.n, row.k, row.words);
+    OuterArgs args = {.m = row.m, .n = row.n, .k = row.k, .precision = trial->precision};
+    args.a = trial_input(trial, "a", (Shape){row.k, 1, 1, row.m}, row.m);
+    args.b = trial_input(trial, "b", (Shape){row.k, 1, 1, row.n}, row.n);
+    if (has_word(row.words, "stored")) args.out = trial_output(trial, "out", VALUE_FP32, count, 0);
+    else args.update = trial_update(trial, count, row.words);
+    outer_launch(trial_launches(trial), &args);
+}
+
+static void naive_outer(const void *args) {
+    const OuterArgs *outer = args;
+    for (int m = 0; m < outer->m; m++)
+        for (int n = 0; n < outer->n; n++) {
+            double sum = 0;
+            for (int k = 0; k < outer->k; k++)
+                sum += (double)twin_value(outer->a, outer->precision, k * outer->m + m) *
+                       twin_value(outer->b, outer->precision, k * outer->n + n);
+            if (outer->out) outer->out[m * outer->n + n] = (float)sum;
+            else naive_update(&outer->update, m * outer->n + n, sum);
+        }
+}
+
+const Family gemm_family = {"gemm", COUNT_OF(gemm_cases), lay_out_gemm, naive_gemm};
+const Family outer_family = {"outer", COUNT_OF(outer_cases), lay_out_outer, naive_outer};
+
+MATRIX_FAMILY_TESTS(gemm)
+MATRIX_FAMILY_TESTS(outer)

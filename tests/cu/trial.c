@@ -1,0 +1,171 @@
+/* Laying out a trial. */
+#include "tests/cu/trial.h"
+
+#include "cu/cpu.h"
+#include "cu/random.h"
+#include "tests/test.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { NAN_SPACING = 37 };
+
+static const size_t value_bytes[] = {[VALUE_FP32] = 4, [VALUE_BF16] = 2, [VALUE_TALLY] = 8, [VALUE_BYTE] = 1};
+
+static size_t after_guard(size_t offset) { return (size_t)round_up((int64_t)offset, GUARD_BYTES) + GUARD_BYTES; }
+
+void trial_lay_out(Trial *trial, const Family *family, int index) {
+    snprintf(trial->name, sizeof trial->name, "%s %s ", family->name,
+             trial->precision == PRECISION_BF16 ? "bf16" : "fp32");
+    family->lay_out(trial, index);
+    trial->used_bytes = after_guard(trial->scratch_offset + trial->list->scratch_used_bytes);
+    launch_end_operation(trial->list);
+}
+
+void trial_name(Trial *trial, const char *format, ...) {
+    size_t length = strlen(trial->name);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(trial->name + length, sizeof trial->name - length, format, arguments);
+    va_end(arguments);
+}
+
+static void *address(const Trial *trial, size_t offset) { return (void *)((uintptr_t)trial->base + offset); }
+
+LaunchList *trial_launches(Trial *trial) {
+    trial->scratch_offset = after_guard(trial->used_bytes);
+    trial->list->scratch = address(trial, trial->scratch_offset);
+    return trial->list;
+}
+
+bool has_word(const char *words, const char *word) {
+    size_t length = strlen(word);
+    for (const char *at = words; (at = strstr(at, word)); at += length)
+        if ((at == words || at[-1] == ' ') && (at[length] == ' ' || !at[length])) return true;
+    return false;
+}
+
+char *trial_contents(const Trial *trial) { return trial->block + trial->tensors[trial->tensor_count - 1].offset; }
+
+void *trial_tensor(Trial *trial, const char *name, ValueType type, int64_t count, const void *values) {
+    CHECK(trial->tensor_count < MAX_TENSORS);
+    size_t offset = after_guard(trial->used_bytes), bytes = (size_t)count * value_bytes[type];
+    trial->tensors[trial->tensor_count++] = (Tensor){.name = name, .type = type, .offset = offset, .count = count};
+    trial->used_bytes = offset + bytes;
+    if (trial->block && values) memcpy(trial_contents(trial), values, bytes);
+    return address(trial, offset);
+}
+
+/* From 0 to limit - 1, and different for each tensor. */
+static int draw(const Trial *trial, int64_t index, int limit) {
+    return (int)((random_draw(random_draw(0, trial->used_bytes), (uint64_t)index) >> 32) * (uint64_t)limit >> 32);
+}
+
+void *trial_input(Trial *trial, const char *name, Shape shape, int channels) {
+    void *tensor = trial_tensor(trial, name, trial_type(trial), shape_values(shape), NULL);
+    for (int64_t pixel = 0; trial->block && pixel < shape_values(shape); pixel += shape.c)
+        for (int c = 0; c < shape.c; c++) {
+            float value = c < channels ? (float)(draw(trial, pixel + c, 17) - 8) / 8 : 0;
+            if (trial->with_nan && (pixel + c) % NAN_SPACING == 0) value = NAN;
+            twin_store(trial_contents(trial), trial->precision, pixel + c, 1, &value);
+        }
+    return tensor;
+}
+
+float *trial_floats(Trial *trial, const char *name, int64_t count, float least, float most) {
+    float *tensor = trial_tensor(trial, name, VALUE_FP32, count, NULL);
+    for (int64_t i = 0; trial->block && i < count; i++)
+        ((float *)trial_contents(trial))[i] = least + (most - least) / 8 * (float)draw(trial, i, 9);
+    return tensor;
+}
+
+void *trial_bytes(Trial *trial, const char *name, int64_t count, int limit) {
+    void *tensor = trial_tensor(trial, name, VALUE_BYTE, count, NULL);
+    for (int64_t i = 0; trial->block && i < count; i++)
+        ((uint8_t *)trial_contents(trial))[i] = (uint8_t)draw(trial, i, limit);
+    return tensor;
+}
+
+void *trial_writable(Trial *trial, double tolerance) {
+    Tensor *last = &trial->tensors[trial->tensor_count - 1];
+    last->written = true;
+    last->tolerance = tolerance;
+    return address(trial, last->offset);
+}
+
+void *trial_output(Trial *trial, const char *name, ValueType type, int64_t count, double tolerance) {
+    trial_tensor(trial, name, type, count, NULL);
+    return trial_writable(trial, tolerance);
+}
+
+ValueType trial_type(const Trial *trial) { return trial->precision == PRECISION_BF16 ? VALUE_BF16 : VALUE_FP32; }
+double trial_rounding(const Trial *trial) { return trial->precision == PRECISION_BF16 ? 1.0 / 128 : 1e-5; }
+
+int counted_samples(int batch, const char *words) {
+    if (has_word(words, "empty")) return 0;
+    return has_word(words, "short") ? batch * 2 / 3 : batch;
+}
+
+StepState *trial_step(Trial *trial, int batch, const char *words) {
+    StepState step = {.seed = 77,
+                      .step = 12,
+                      .first_position = 2 * batch,
+                      .samples = counted_samples(batch, words),
+                      .global_samples = 2 * batch + counted_samples(batch, words),
+                      .learning_rate = 0.3F,
+                      .bias_correction = {0.75F, 0.013F}};
+    return trial_tensor(trial, "step", VALUE_BYTE, sizeof step, &step);
+}
+
+static void take_sums(Trial *trial, Epilogue *epilogue, const char *words, double tolerance) {
+    Shape shape = epilogue_out_shape(epilogue);
+    tolerance = fmax(tolerance, 1e-5); /* long sums outgrow fp32 even where each term is exact */
+    epilogue->sums = trial_output(trial, "sums", VALUE_FP32, shape.c, tolerance);
+    if (has_word(words, "products"))
+        epilogue->products = trial_output(trial, "products", VALUE_FP32, shape.c, tolerance);
+    if (has_word(words, "partner")) epilogue->partner = trial_input(trial, "partner", shape, shape.c);
+    if (counted_samples(shape.n, words) < shape.n) epilogue->step = trial_step(trial, shape.n, words);
+}
+
+Epilogue trial_epilogue(Trial *trial, Shape shape, const char *words, double tolerance) {
+    Epilogue stages = {shape, trial->precision, .pool = has_word(words, "pool"), .relu = has_word(words, "relu")};
+    CHECK(!stages.pool || (shape.h % 2 == 0 && shape.w % 2 == 0));
+    Shape pooled = epilogue_out_shape(&stages);
+    int64_t vectors = shape_values(pooled) / VECTOR;
+    if (has_word(words, "bias")) stages.bias = trial_floats(trial, "bias", shape.c, -1, 1);
+    if (has_word(words, "choices")) stages.pool_choices = trial_output(trial, "choices", VALUE_BYTE, 2 * vectors, 0);
+    if (has_word(words, "add")) stages.addend = trial_input(trial, "addend", pooled, shape.c);
+    if (has_word(words, "mask")) stages.relu_mask = trial_output(trial, "mask", VALUE_BYTE, vectors, 0);
+    if (has_word(words, "gate")) stages.gate = trial_bytes(trial, "gate", vectors, 256);
+    if (has_word(words, "unpool")) stages.unpool_choices = trial_bytes(trial, "choices", 2 * vectors, 256);
+    if (!has_word(words, "unstored"))
+        stages.out =
+            trial_output(trial, "out", trial_type(trial), shape_values(epilogue_out_shape(&stages)), tolerance);
+    if (has_word(words, "sums")) take_sums(trial, &stages, words, tolerance);
+    return stages;
+}
+
+static float *take_state(Trial *trial, const char *name, int64_t count, float least, float most) {
+    trial_floats(trial, name, count, least, most);
+    return trial_writable(trial, 1e-5);
+}
+
+Update trial_update(Trial *trial, int64_t count, const char *words) {
+    Update update = {.optimizer = {.adamw = has_word(words, "adamw"),
+                                   .nesterov = has_word(words, "nesterov"),
+                                   .momentum = has_word(words, "momentum") ? 0.9F : 0,
+                                   .weight_decay = has_word(words, "decay") ? 0.05F : 0,
+                                   .beta1 = 0.9F,
+                                   .beta2 = 0.99F,
+                                   .epsilon = 1e-3F}};
+    update.step = trial_step(trial, 1, "");
+    update.weights = take_state(trial, "weights", count, -1, 1);
+    if (update.optimizer.adamw || update.optimizer.momentum)
+        update.velocity = take_state(trial, "velocity", count, -1, 1);
+    if (update.optimizer.adamw) update.variance = take_state(trial, "variance", count, 0, 1);
+    if (trial->precision == PRECISION_BF16)
+        update.rounded = trial_output(trial, "rounded", VALUE_BF16, count, trial_rounding(trial));
+    return update;
+}
+
+size_t tensor_bytes(const Tensor *tensor) { return (size_t)tensor->count * value_bytes[tensor->type]; }

@@ -1,0 +1,96 @@
+/* Each line is drawn blindly, and kept if the model is still valid with it. */
+#include "tests/hard/random_model.h"
+
+#include "base/counting.h"
+#include "base/heap.h"
+#include "cu/random.h"
+#include "nn/model.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct {
+    ModelRange range;
+    uint64_t key, draws;
+    char *text;
+    int layers;
+} Draft;
+
+static int below(Draft *draft, int count) { return (int)(random_draw(draft->key, draft->draws++) % (uint64_t)count); }
+
+/* Small ones as often as large ones. */
+static int size_up_to(Draft *draft, int most) { return (int)pow(most + 1, below(draft, 1000) / 1000.0); }
+
+/* Half of them are powers of two, at which the fastest kernels take over. */
+static int draw_channels(Draft *draft) {
+    int channels = size_up_to(draft, draft->range.most_channels);
+    return below(draft, 2) ? channels : 1 << (int)log2(channels);
+}
+
+static char *draw_window(Draft *draft, bool pool) {
+    if (below(draft, 2)) return heap_copy(pool ? "kernel=2" : "kernel=3 pad=1");
+    int kernel = size_up_to(draft, draft->range.most_window);
+    int stride = below(draft, 2) ? 1 : size_up_to(draft, draft->range.most_window);
+    return heap_format("kernel=%d stride=%d pad=%d", kernel, stride, below(draft, pool ? kernel / 2 + 1 : kernel + 1));
+}
+
+static char *draw_keys(Draft *draft, const char *type, const Model *so_far) {
+    bool pool = strstr(type, "pool"), conv = !strcmp(type, "conv");
+    if (!strcmp(type, "add")) return heap_format("with=%s", so_far->layers[below(draft, draft->layers + 1)].name);
+    if (!strcmp(type, "dropout")) return heap_format("p=0.%d", below(draft, 5));
+    if (!conv && strcmp(type, "linear") != 0) return pool && *type != 'g' ? draw_window(draft, true) : heap_format(" ");
+
+    int out = below(draft, 3) ? draw_channels(draft) : so_far->layers[draft->layers].shape.c;
+    char *window = conv ? draw_window(draft, false) : heap_format(" ");
+    char *keys = heap_format("out=%d bias=%s %s", out, below(draft, 3) ? "yes" : "no", window);
+    free(window);
+    return keys;
+}
+
+static char *with_head(const char *text) { return heap_format("%slinear head out=classes\n", text); }
+
+static bool try_model(const char *text, Model *model) {
+    Error ignored;
+    char *whole = with_head(text);
+    bool valid = model_parse("random", whole, model, &ignored) && model_resolve(model, 10, &ignored);
+    free(whole);
+    return valid;
+}
+
+static void draw_layer(Draft *draft, Model *so_far) {
+    static const char *const types[] = {"conv",    "conv",    "conv",   "conv",      "relu",      "relu",
+                                        "relu",    "add",     "add",    "add",       "maxpool",   "maxpool",
+                                        "avgpool", "dropout", "linear", "batchnorm", "batchnorm", "globalpool"};
+    const char *type = types[below(draft, COUNT_OF(types))];
+    bool flattens = !strcmp(type, "linear") || !strcmp(type, "globalpool");
+    if ((flattens && 2 * draft->layers < draft->range.layers) || (*type == 'b' && !draft->range.batchnorm)) return;
+
+    char *keys = draw_keys(draft, type, so_far);
+    char *longer = heap_format("%s%s n%d %s\n", draft->text, type, draft->layers, keys);
+    free(keys);
+    Model model;
+    bool valid = try_model(longer, &model);
+    model_free(valid ? so_far : &model);
+    free(valid ? draft->text : longer);
+    if (valid) *so_far = model, draft->text = longer, draft->layers++;
+}
+
+static char *draw_input(Draft *draft) {
+    int most = draft->range.most_side, height = 1 + below(draft, most);
+    int channels = below(draft, 2) ? 3 : draw_channels(draft);
+    return heap_format("input %dx%dx%d\n", channels, height, below(draft, 2) ? height : size_up_to(draft, most));
+}
+
+char *random_model(ModelRange range, uint64_t key) {
+    Draft draft = {.range = range, .key = key};
+    Model so_far;
+    while (!try_model(draft.text = draw_input(&draft), &so_far)) {
+        model_free(&so_far);
+        free(draft.text);
+    }
+    while (draft.layers < range.layers) draw_layer(&draft, &so_far);
+    char *whole = with_head(draft.text);
+    model_free(&so_far);
+    free(draft.text);
+    return whole;
+}

@@ -1,0 +1,79 @@
+/* The whole backward pass against finite differences of the loss, and fused plans against plain ones. */
+#include "base/heap.h"
+#include "tests/nn/lab.h"
+
+/* One step of plain SGD at rate 1 moves each weight by its gradient. */
+static Lab *open_one_plain_step(const char *model) {
+    Lab *lab = lab_open(model);
+    lab->options.recipe.steps = 1;
+    lab->options.recipe.learning_rate = 1;
+    lab->options.recipe.label_smoothing = 0.1F;
+    lab->options.recipe.optimizer = (Optimizer){0};
+    lab->options.no_evaluation = true;
+    return lab;
+}
+
+static double loss_with(Lab *lab, const char *name, const float *values) {
+    Safetensors file;
+    Error error;
+    CHECK_OK(safetensors_read("start", &file, &error), error);
+    file.tensors[safetensors_find(&file, name) - file.tensors].data = values;
+    CHECK_OK(safetensors_write("nudged", &file, &error), error);
+    safetensors_free(&file);
+    lab->options.init = "nudged";
+    return lab_train(lab, NULL).final_loss;
+}
+
+/* Along the gradient itself, the loss's slope is the gradient's length. */
+static void check_gradient(Lab *lab, const char *name) {
+    const double nudge = 5e-4;
+    int64_t count;
+    float *start = read_tensor("start", name, &count), *after = read_tensor("after", name, &count);
+    float *nudged = NEW(float, (size_t)count);
+    double length = 0, slope = 0;
+    for (int64_t i = 0; i < count; i++) length = hypot(length, start[i] - after[i]);
+    for (int sign = -1; sign <= 1; sign += 2) {
+        for (int64_t i = 0; i < count; i++)
+            nudged[i] = (float)(start[i] + sign * nudge * (start[i] - after[i]) / length);
+        slope += sign * loss_with(lab, name, nudged) / (2 * nudge);
+    }
+    if (!(fabs(slope - length) <= 0.03 * length)) FAIL("%s: the gradient says %g, the loss %g", name, length, slope);
+    free(start);
+    free(after);
+    free(nudged);
+}
+
+static void check_gradients(const char *model) {
+    Lab *lab = open_one_plain_step(model);
+    lab_save_start(lab, "start");
+    lab_train(lab, "after");
+    for (int i = 0; i < lab->model.parameter_count; i++)
+        if (lab->model.parameters[i].role != PARAMETER_STATISTIC) check_gradient(lab, lab->model.parameters[i].name);
+}
+
+TEST(gradients_match_finite_differences) { check_gradients(PLAIN_MODEL); }
+TEST(gradients_through_batchnorm_match_finite_differences) { check_gradients(RESIDUAL_MODEL); }
+
+/* Layers on the input itself, a tensor added to itself, one with three readers, and no linear layer at the end. */
+static const char UNUSUAL_MODEL[] = "input 3x8x8\nrelu\nbatchnorm\nadd with=input\ndropout p=0\n"
+                                    "conv a out=4 kernel=3 pad=1\nadd with=a\nrelu shared\n"
+                                    "conv out=4 kernel=1\nadd with=shared\nadd with=a\n"
+                                    "relu\nrelu\nmaxpool kernel=2\nmaxpool kernel=2\nconv out=classes kernel=2\n";
+
+TEST(gradients_of_an_unusual_graph_match_finite_differences) { check_gradients(UNUSUAL_MODEL); }
+
+TEST(gradients_from_a_dense_input_match_finite_differences) {
+    check_gradients("input 3x5x7\nlinear a out=9\nlinear from=input out=9\nadd with=a\nrelu\nlinear out=classes\n");
+}
+
+TEST(fusion_does_not_change_the_weights) {
+    const char *const models[] = {PLAIN_MODEL, RESIDUAL_MODEL, UNUSUAL_MODEL};
+    for (int i = 0; i < 6; i++) {
+        Lab *lab = lab_open(models[i / 2]);
+        lab->options.precision = i % 2 ? PRECISION_BF16 : PRECISION_FP32;
+        lab_train(lab, "fused");
+        lab->options.no_fusion = true;
+        lab_train(lab, "plain");
+        check_weights_same("fused", "plain");
+    }
+}

@@ -1,0 +1,48 @@
+/* Small models and data, and whole training runs on them. */
+#pragma once
+
+#include "nn/trainer.h"
+#include "nn/weights_file.h"
+#include "tests/test.h"
+
+/* Both take 3x8x8. The first has every layer but batchnorm, so its result does not depend on the number of workers.
+ * One of its linear layers is wide enough to be handed over as factors. */
+extern const char PLAIN_MODEL[], RESIDUAL_MODEL[];
+
+enum { LAB_CLASSES = 5, LAB_SAMPLES = 29, LAB_TEST_SAMPLES = 23 };
+
+typedef struct {
+    Model model;
+    Dataset dataset; /* noise, with one row brighter for each class */
+    DeviceRequest devices;
+    TrainOptions options;
+    TrainFacts facts; /* of the last run; its strings are gone */
+} Lab;
+
+/* One simulated worker, fp32, 4 steps of 12 images, SGD with momentum and decay. Valid until the test ends. */
+Lab *lab_open(const char *model_text);
+Lab *lab_open_with_classes(const char *model_text, int classes);
+
+/* Shares the global batch of 12 among that many. */
+void lab_set_workers(Lab *lab, int workers);
+
+/* Skips the test where the request names a GPU that is not there. */
+void lab_open_devices(const Lab *lab, DeviceSet *devices);
+
+bool lab_try(Lab *lab, TrainResult *result, Error *error);
+
+/* Must succeed, and with equal replicas. `save` may be NULL. */
+TrainResult lab_train(Lab *lab, const char *save);
+
+/* Must fail with this status and message. */
+void lab_refuse(Lab *lab, Status status, const char *message);
+
+/* Every tensor of `got` must differ from that of `want` by at most `share` of how far that is from `start`. */
+void check_weights_near(const char *got, const char *want, const char *start, double share);
+void check_weights_same(const char *got, const char *want);
+
+/* Saves the weights that the lab's runs start from. */
+void lab_save_start(Lab *lab, const char *path);
+
+/* For free(). */
+float *read_tensor(const char *path, const char *name, int64_t *count);

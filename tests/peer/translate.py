@@ -1,0 +1,115 @@
+"""Reads a ringtrain model file into a torch module whose state_dict has the same names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+BUILT_IN = Path(__file__).parents[2] / "nn" / "models"
+
+
+@dataclass(frozen=True)
+class Line:
+    type: str
+    name: str
+    keys: dict[str, str]
+
+    def number(self, key: str, default: int | None = None) -> int:
+        return int(self.keys[key]) if default is None else int(self.keys.get(key, default))
+
+
+def built_in(name: str) -> str:
+    return (BUILT_IN / f"{name}.model").read_text()
+
+
+def without(text: str, *types: str) -> str:
+    return "".join(line for line in text.splitlines(keepends=True) if not line.startswith(types))
+
+
+def parse(text: str) -> Iterator[Line]:
+    for number, source in enumerate(without(text, "defaults").splitlines()):
+        if words := source.partition("#")[0].split():
+            names = [word for word in words[1:] if "=" not in word]
+            keys = dict(word.split("=") for word in words[1:] if "=" in word)
+            yield Line(words[0], names[0] if names else f"line{number}", keys)
+
+
+def input_shape(text: str) -> tuple[int, int, int]:
+    channels, height, width = map(int, next(parse(text)).name.split("x"))
+    return channels, height, width
+
+
+def initialise(layer: nn.Conv2d | nn.Linear, line: Line) -> nn.Module:
+    if line.keys.get("init") == "kaiming":
+        nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+    elif line.keys.get("init") == "small":
+        nn.init.normal_(layer.weight, std=0.01)
+    return layer
+
+
+def make_layer(line: Line, shape: torch.Size) -> nn.Module:
+    """`shape` is that of the layer's input, without the batch."""
+    bias, pad = line.keys.get("bias") != "no", line.number("pad", 0)
+    match line.type:
+        case "conv":
+            kernel, stride = line.number("kernel"), line.number("stride", 1)
+            return initialise(nn.Conv2d(shape[0], line.number("out"), kernel, stride, pad, bias=bias), line)
+        case "linear":
+            return initialise(nn.Linear(shape.numel(), line.number("out"), bias=bias), line)
+        case "maxpool" | "avgpool":
+            pool = nn.MaxPool2d if line.type == "maxpool" else nn.AvgPool2d
+            return pool(line.number("kernel"), line.number("stride", line.number("kernel")), pad)
+        case "globalpool":
+            return nn.AdaptiveAvgPool2d(1)
+        case "batchnorm":
+            return nn.BatchNorm2d(shape[0])
+        case "dropout":
+            return nn.Dropout(float(line.keys.get("p", 0.5)))
+        case "relu":
+            return nn.ReLU()
+        case "add":
+            return nn.Identity()
+    raise ValueError(f"unknown layer {line.type}")
+
+
+class Network(nn.Module):
+    def __init__(self, text: str, classes: int) -> None:
+        super().__init__()
+        self.text = text
+        self.steps: list[tuple[Line, nn.Module]] = []
+        outputs = {"input": torch.zeros(1, *input_shape(text))}
+        x = outputs["input"]
+        for line in list(parse(text.replace("out=classes", f"out={classes}")))[1:]:
+            x = outputs[line.keys["from"]] if "from" in line.keys else x
+            layer = make_layer(line, x.shape[1:]).eval()
+            self.attach(line, layer)
+            with torch.no_grad():
+                x = outputs[line.name] = self.run(line, layer, x, outputs)
+        self.train()
+
+    def attach(self, line: Line, layer: nn.Module) -> None:
+        """A dotted name is a path of modules. Layers without state get a name that cannot clash with one."""
+        *path, last = line.name.split(".") if layer.state_dict() else [f"step{len(self.steps)}"]
+        parent: nn.Module = self
+        for part in path:
+            if part not in dict(parent.named_children()):
+                parent.add_module(part, nn.Module())
+            parent = parent.get_submodule(part)
+        parent.add_module(last, layer)
+        self.steps.append((line, layer))
+
+    @staticmethod
+    def run(line: Line, layer: nn.Module, x: Tensor, outputs: dict[str, Tensor]) -> Tensor:
+        if line.type == "add":
+            return x + outputs[line.keys["with"]]
+        y: Tensor = layer(x.flatten(1))[:, :, None, None] if line.type == "linear" else layer(x)
+        return y
+
+    def forward(self, x: Tensor) -> Tensor:
+        outputs = {"input": x}
+        for line, layer in self.steps:
+            x = outputs[line.keys["from"]] if "from" in line.keys else x
+            x = outputs[line.name] = self.run(line, layer, x, outputs)
+        return x.flatten(1)

@@ -1,0 +1,111 @@
+/* run-tests [--full] [WORD...]: runs the tests whose file or name has one of the words, one process per core. */
+#include "tests/runner.h"
+
+#include "base/heap.h"
+#include "tests/test.h"
+
+#include <ftw.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { DEADLINE_SECONDS = 240, SLOW_DEADLINE_SECONDS = 1800 };
+
+typedef struct {
+    char *name;
+    void (*run)(void);
+    bool slow;
+    pid_t process;
+    char *folder;
+    FILE *output;
+    time_t started;
+} Test;
+
+static Test *tests;
+static char source[PATH_MAX];
+static int test_count, running, passed, failed, skipped;
+
+void test_register(const char *file, const char *name, void (*run)(void), bool slow) {
+    const char *stem = file + strlen("tests/");
+    char *full_name = heap_format("%.*s: %s", (int)(strlen(stem) - strlen(".c")), stem, name);
+    *APPEND(tests, test_count) = (Test){.name = full_name, .run = run, .slow = slow};
+}
+
+const char *test_source(void) { return source; }
+
+static void start(Test *test) {
+    const char *temporary = getenv("TMPDIR");
+    test->folder = heap_format("%s/ringtrain-test-XXXXXX", temporary ? temporary : "/tmp");
+    test->output = tmpfile();
+    test->started = time(NULL);
+    fflush(stdout);
+    if (!test->output || !mkdtemp(test->folder) || (test->process = fork()) < 0) fatal("cannot start %s", test->name);
+    running++;
+    if (test->process) return;
+
+    dup2(fileno(test->output), STDOUT_FILENO);
+    dup2(fileno(test->output), STDERR_FILENO);
+    CHECK(chdir(test->folder) == 0);
+    alarm(test->slow ? SLOW_DEADLINE_SECONDS : DEADLINE_SECONDS);
+    test->run();
+    exit(EXIT_SUCCESS);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+static void report(const Test *test, int status) {
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    if (code == EXIT_SUCCESS) {
+        passed++;
+        printf("ok    %s (%.0f s)\n", test->name, difftime(time(NULL), test->started));
+        return;
+    }
+    skipped += code == EXIT_SKIPPED;
+    failed += code != EXIT_SKIPPED;
+    printf(code == EXIT_SKIPPED ? "skip  %s: " : "FAIL  %s\n", test->name);
+    rewind(test->output);
+    for (int byte; (byte = getc(test->output)) != EOF;) putchar(byte);
+    if (WIFSIGNALED(status)) puts(WTERMSIG(status) == SIGALRM ? "past its deadline" : strsignal(WTERMSIG(status)));
+}
+
+static void finish_one(void) {
+    int status;
+    pid_t process = wait(&status);
+    for (Test *test = tests; test < tests + test_count; test++) {
+        if (test->process != process) continue;
+        report(test, status);
+        fclose(test->output);
+        nftw(test->folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+        test->process = 0;
+        running--;
+    }
+}
+
+static bool chosen(const Test *test, char **words) {
+    if (!*words) return true;
+    while (*words && !strstr(test->name, *words)) words++;
+    return *words != NULL;
+}
+
+int main(int argc, char **argv) {
+    bool full = argc > 1 && strcmp(argv[1], "--full") == 0;
+    if (!getcwd(source, sizeof source)) fatal("the current folder is gone");
+    const char *data = getenv("RINGTRAIN_TEST_DATA");
+    char absolute[PATH_MAX];
+    if (data && realpath(data, absolute)) setenv("RINGTRAIN_TEST_DATA", absolute, 1);
+
+    for (Test *test = tests; test < tests + test_count; test++) {
+        if ((test->slow && !full) || !chosen(test, argv + 1 + full)) continue;
+        if (running == sysconf(_SC_NPROCESSORS_ONLN)) finish_one();
+        start(test);
+    }
+    while (running) finish_one();
+    printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
+    return failed || passed + skipped == 0;
+}

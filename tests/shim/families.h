@@ -1,0 +1,19 @@
+/* Holds a family's kernels against its twin, on the host. */
+#pragma once
+
+#include "tests/cu/harness.h"
+
+/* Cases of more than `most_flops` are left out, unless that is 0. */
+void check_in_shim(const Family *family, Target target, double most_flops);
+
+void check_first_case_in_shim(const Family *family, Tier tier);
+
+/* All that fibers can do in seconds. */
+void check_small_cases_in_shim(const Family *family, Tier tier);
+
+#define SHIM_TESTS(family, tier_word, tier)                                                                            \
+    TEST(family##_##tier_word##_first_case_in_shim) { check_first_case_in_shim(&family##_family, tier); }              \
+    SLOW_TEST(family##_##tier_word##_small_cases_in_shim) { check_small_cases_in_shim(&family##_family, tier); }
+
+#define SHIM_PORTABLE(family) SHIM_TESTS(family, portable, TIER_PORTABLE)
+#define SHIM_BOTH_TIERS(family) SHIM_PORTABLE(family) SHIM_TESTS(family, mma, TIER_MMA)
