@@ -8,7 +8,7 @@
 
 #include "cu/epilogue/epilogue.cuh"
 #include "cu/hopper/jobs.cuh"
-#include "cu/hopper/wgmma.cuh"
+#include "cu/hopper/operands.cuh"
 
 constexpr uint32_t PART_PIXELS = WGMMA_N / PARTS, STAGING_BYTES = 2 * PART_PIXELS * ROW_BYTES;
 constexpr uint32_t NO_PIXEL = ~0U;

@@ -1,7 +1,7 @@
 // Storing a weight gradient. `partials` is one [OUTPUTS][TAPS][INPUTS] array for each blockIdx.y.
 #pragma once
 
-#include "cu/hopper/wgmma.cuh"
+#include "cu/hopper/operands.cuh"
 
 // Square number `square` of the accumulators holds 64 outputs from `first_output` by 64 inputs from `first_input`.
 INLINE void store_square(float *partials, const Accumulators &sums, uint32_t square, uint32_t first_output,
