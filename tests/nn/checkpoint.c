@@ -68,12 +68,15 @@ TEST(adamw_and_batchnorm_resume_bit_for_bit) {
     check_every_scheme_resumes(lab);
 }
 
-TEST(every_scheme_resumes_bit_for_bit_on_gpu) {
+static void check_resumes_on_gpu(DeviceRequest devices) {
     Lab *lab = open_long_run(RESIDUAL_MODEL, 2);
-    lab->devices = (DeviceRequest){.devices = "0", .split = 2};
+    lab->devices = devices;
     lab->options.precision = PRECISION_BF16;
     check_every_scheme_resumes(lab);
 }
+
+TEST(every_scheme_resumes_bit_for_bit_on_gpu) { check_resumes_on_gpu((DeviceRequest){.devices = "0", .split = 2}); }
+TEST(two_contexts_resume_bit_for_bit_on_gpu) { check_resumes_on_gpu((DeviceRequest){.devices = "0,0"}); }
 
 TEST(a_checkpoint_resumes_on_other_workers) {
     Lab *lab = open_long_run(PLAIN_MODEL, 4);

@@ -144,6 +144,13 @@ TEST(slices_equal_one_worker_on_gpu) {
     check_every_scheme(lab);
 }
 
+TEST(two_contexts_equal_one_worker_on_gpu) {
+    Lab *lab = open_with_reference(BUCKETED_MODEL);
+    lab->devices.devices = "0,0";
+    lab_set_workers(lab, 2);
+    check_every_scheme(lab);
+}
+
 TEST(two_contexts_with_uneven_shares_equal_one_worker_on_gpu) {
     Lab *lab = open_with_reference(PLAIN_MODEL);
     lab->devices.devices = "0,0";
