@@ -54,7 +54,7 @@ NVRTC_ARCHIVES := $(if $(STATIC), \
 
 files = $(sort $(foreach pattern,$(2),$(wildcard $(addsuffix /$(pattern),$(1) $(addsuffix /*,$(1))))))
 SOURCES := $(call files,cli measure nn comm data runtime cu base,*.c)
-TEST_SOURCES := $(call files,tests tests/runtime,*.c)
+TEST_SOURCES := $(call files,tests tests/runtime tests/shim,*.c)
 EMBEDDED := $(call files,cu,*.cu *.cuh *.h) $(wildcard nn/models/*.model)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/embedded_files.o
 TEST_OBJECTS := $(TEST_SOURCES:%.c=$(BUILD)/%.o)
@@ -135,7 +135,7 @@ $(BUILD)/cu/%/cpu.o: ALL_CFLAGS += -O3 -fno-math-errno -fno-trapping-math -ffp-c
 $(BUILD)/data/image/resize.o $(BUILD)/data/statistics.o: ALL_CFLAGS += -O3
 
 # The shim embeds the C++ that it puts around a kernel.
-$(BUILD)/tests/shim/shim.o: $(wildcard tests/shim/*.cuh)
+$(BUILD)/tests/shim/shim.o: $(call files,tests/shim,*.cuh)
 
 # Kernel sources and built-in models travel inside the binary; runtime/embedded.h reads this table.
 $(BUILD)/embedded_files.o: $(EMBEDDED) $(BUILD)/settings $(BUILD)/inputs

@@ -1,4 +1,5 @@
 #include "cu/conv/launch.h"
+#include "tests/cu/draws.h"
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
 
@@ -70,6 +71,32 @@ static const ConvCase cases[] = {
     {{2, 13, 16, 64}, 64, {4, 2, 3, 1}, "bias", "gate sums"},
 };
 
+static Window draw_window(Draws *draws) {
+    static const Window usual[] = {{3, 3, 1, 1}, {3, 3, 1, 1}, {3, 3, 2, 1}, {1, 1, 1, 0}, {5, 5, 1, 2}, {3, 3, 1, 0}};
+    if (draw_between(draws, 0, 1)) return DRAW_FROM(draws, usual);
+    Window window;
+    window.h = draw_size(draws, 11), window.w = draw_size(draws, 11);
+    window.stride = draw_size(draws, 9), window.pad = draw_size(draws, 6) - 1;
+    return window;
+}
+
+/* Takes its stages from two rows of the table. */
+static ConvCase case_at(int index) {
+    if (index < COUNT_OF(cases)) return cases[index];
+    Draws draws = {.key = (uint64_t)index};
+    ConvCase row = DRAW_FROM(&draws, cases);
+    row.backward = DRAW_FROM(&draws, cases).backward;
+    row.window = draw_window(&draws);
+    row.x.n = draw_size(&draws, 40);
+    row.x.h = (int32_t)larger(draw_size(&draws, 70), row.window.h - 2 * row.window.pad);
+    row.x.w = (int32_t)larger(draw_size(&draws, 70), row.window.w - 2 * row.window.pad);
+    row.x.c = draw_channels(&draws, 800);
+    row.filters = draw_channels(&draws, 800);
+    Shape y = shape_after_window(row.x, row.window, row.filters);
+    if (has_word(row.forward, "pool") && (y.h % 2 || y.w % 2)) row.forward = "bias relu mask";
+    return row;
+}
+
 static Conv name_conv(Trial *trial, const ConvCase *row, const char *stages) {
     Shape x = row->x;
     Window window = row->window;
@@ -91,23 +118,26 @@ static void *take_weights(Trial *trial, const Conv *conv) {
 }
 
 static void lay_out_forward(Trial *trial, int index) {
-    ConvArgs args = {.conv = name_conv(trial, &cases[index], cases[index].forward)};
+    ConvCase row = case_at(index);
+    ConvArgs args = {.conv = name_conv(trial, &row, row.forward)};
     args.in = trial_input(trial, "x", args.conv.x, args.conv.x_channels);
     args.weights = take_weights(trial, &args.conv);
-    args.epilogue = trial_epilogue(trial, args.conv.y, cases[index].forward, 0);
+    args.epilogue = trial_epilogue(trial, args.conv.y, row.forward, 0);
     conv_forward_launch(trial_launches(trial), &args);
 }
 
 static void lay_out_data_gradient(Trial *trial, int index) {
-    ConvArgs args = {.conv = name_conv(trial, &cases[index], cases[index].backward)};
+    ConvCase row = case_at(index);
+    ConvArgs args = {.conv = name_conv(trial, &row, row.backward)};
     args.in = trial_input(trial, "dy", args.conv.y, args.conv.y_channels);
     args.weights = take_weights(trial, &args.conv);
-    args.epilogue = trial_epilogue(trial, args.conv.x, cases[index].backward, 0);
+    args.epilogue = trial_epilogue(trial, args.conv.x, row.backward, 0);
     conv_data_gradient_launch(trial_launches(trial), &args);
 }
 
 static void lay_out_weight_gradient(Trial *trial, int index) {
-    ConvWeightsArgs args = {.conv = name_conv(trial, &cases[index], ""), .precision = trial->precision};
+    ConvCase row = case_at(index);
+    ConvWeightsArgs args = {.conv = name_conv(trial, &row, ""), .precision = trial->precision};
     args.x = trial_input(trial, "x", args.conv.x, args.conv.x_channels);
     args.dy = trial_input(trial, "dy", args.conv.y, args.conv.y_channels);
     args.gradient = trial_output(trial, "gradient", VALUE_FP32, shape_values(weights_shape(&args.conv)), 0);

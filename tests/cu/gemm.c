@@ -1,4 +1,5 @@
 #include "cu/gemm/launch.h"
+#include "tests/cu/draws.h"
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
 
@@ -34,8 +35,20 @@ static const GemmCase gemm_cases[] = {
     {2304, 2048, 128, "", 0},
 };
 
+static int draw_width(Draws *draws, int most) { return (int)round_up(draw_channels(draws, most), VECTOR); }
+
+static GemmCase gemm_case_at(int index) {
+    if (index < COUNT_OF(gemm_cases)) return gemm_cases[index];
+    Draws draws = {.key = (uint64_t)index};
+    GemmCase row = DRAW_FROM(&draws, gemm_cases);
+    row.m = draw_size(&draws, 2000);
+    row.n = row.side ? row.side * row.side * draw_width(&draws, 128) : draw_width(&draws, 2400);
+    row.k = draw_width(&draws, 10000);
+    return row;
+}
+
 static void lay_out_gemm(Trial *trial, int index) {
-    GemmCase row = gemm_cases[index];
+    GemmCase row = gemm_case_at(index);
     int side = row.side ? row.side : 1;
     trial_name(trial, "%dx%dx%d side %d: %s", row.m, row.n, row.k, side, row.words);
     GemmArgs args = {.m = row.m, .n = row.n, .k = row.k, .b_transposed = has_word(row.words, "transposed")};
@@ -80,8 +93,18 @@ static const OuterCase outer_cases[] = {
     {384, 640, 520, "momentum nesterov"},
 };
 
+static OuterCase outer_case_at(int index) {
+    if (index < COUNT_OF(outer_cases)) return outer_cases[index];
+    Draws draws = {.key = (uint64_t)index};
+    OuterCase row = DRAW_FROM(&draws, outer_cases);
+    row.m = draw_width(&draws, 1200);
+    row.n = draw_width(&draws, 1200);
+    row.k = draw_size(&draws, 5000);
+    return row;
+}
+
 static void lay_out_outer(Trial *trial, int index) {
-    OuterCase row = outer_cases[index];
+    OuterCase row = outer_case_at(index);
     int64_t count = (int64_t)row.m * row.n;
     trial_name(trial, "%dx%dx%d: %s", row.m, row.n, row.k, row.words);
     OuterArgs args = {.m = row.m, .n = row.n, .k = row.k, .precision = trial->precision};

@@ -38,7 +38,7 @@ typedef struct {
     bool with_nan; /* some inputs are NaN, and so may some results be */
 } Trial;
 
-/* Every case of one operation. */
+/* Every case of one operation. Convolutions and matrix products also take any index from `count` on (draws.h). */
 typedef struct {
     const char *name;
     int count;

@@ -8,20 +8,24 @@
 
 enum { STACK_BYTES = 128 * 1024 };
 
-typedef enum { RUNNABLE, AT_EXCHANGE, AT_BARRIER, FINISHED } State;
+typedef enum { RUNNABLE, AT_EXCHANGE, AT_BARRIER, WATCHING, FINISHED } State;
 
 typedef struct {
     State state;
     void *stack_pointer;
     uint32_t mask;
     Offer offer;
+    const uint32_t *watched;
+    uint32_t watched_value;
 } Fiber;
 
 static struct {
     World world;
     Kernel *kernel;
     const void *args;
-    Fiber *fibers;
+    Grid grid;
+    uint32_t first_block; /* of the cluster */
+    Fiber *fibers, *running;
     char *stacks;
     void *scheduler_stack_pointer;
     Offer offers[WARP_LANES];
@@ -44,17 +48,23 @@ void fiber_switch(void **save_stack_pointer, void *stack_pointer) {
 #endif
 
 static void wait_as(State state) {
-    Fiber *fiber = &run.fibers[run.world.thread.x];
-    fiber->state = state;
-    fiber_switch(&fiber->stack_pointer, run.scheduler_stack_pointer);
+    run.running->state = state;
+    fiber_switch(&run.running->stack_pointer, run.scheduler_stack_pointer);
+}
+
+const World *this_world(void) { return &run.world; }
+
+void wait_while_equal(const uint32_t *word, uint32_t value) {
+    run.running->watched = word;
+    run.running->watched_value = value;
+    if (*word == value) wait_as(WATCHING);
 }
 
 static void barrier(void) { wait_as(AT_BARRIER); }
 
 static const Offer *exchange(uint32_t mask, const Offer *mine) {
-    Fiber *fiber = &run.fibers[run.world.thread.x];
-    fiber->mask = mask;
-    fiber->offer = *mine;
+    run.running->mask = mask;
+    run.running->offer = *mine;
     wait_as(AT_EXCHANGE);
     return run.offers;
 }
@@ -73,61 +83,91 @@ static void fiber_start(uint32_t thread) {
 
 static uint32_t in_turn(uint32_t turn, uint32_t count) { return run.reversed ? count - 1 - turn : turn; }
 
-/* Lets the lanes at an exchange go on. False if there are none. */
+/* Lets the lanes at an exchange go on. False if there are none, or if they await one that is held up elsewhere. */
 static bool complete_exchange(Fiber *lanes, uint32_t count) {
     uint32_t awaited = 0;
+    for (uint32_t lane = 0; lane < count; lane++)
+        if (lanes[lane].state == AT_EXCHANGE) awaited |= lanes[lane].mask;
+    if (!awaited) return false;
+    for (uint32_t lane = 0; lane < count; lane++) {
+        if (!(awaited >> lane & 1)) continue;
+        if (lanes[lane].state == WATCHING) return false;
+        if (lanes[lane].state == AT_BARRIER) FAIL("lane %u is at __syncthreads() while its warp waits for it", lane);
+    }
     for (uint32_t lane = 0; lane < count; lane++) {
         if (lanes[lane].state != AT_EXCHANGE) continue;
-        awaited |= lanes[lane].mask;
         run.offers[lane] = lanes[lane].offer;
         lanes[lane].state = RUNNABLE;
     }
-    for (uint32_t lane = 0; lane < count; lane++)
-        if (awaited >> lane & 1 && lanes[lane].state == AT_BARRIER)
-            FAIL("lane %u is at __syncthreads() while its warp waits for it", lane);
-    return awaited != 0;
+    return true;
 }
 
-static void run_warp_to_barrier(uint32_t first, uint32_t count) {
+static bool can_go_on(const Fiber *fiber) {
+    return fiber->state == RUNNABLE || (fiber->state == WATCHING && *fiber->watched != fiber->watched_value);
+}
+
+/* Runs a warp as far as it gets. False if none of its lanes could move. */
+static bool run_warp(uint32_t block_in_cluster, uint32_t warp) {
+    Index size = run.grid.blocks;
+    uint32_t block = run.first_block + block_in_cluster, first = warp * WARP_LANES;
+    uint32_t count = run.grid.threads - first < WARP_LANES ? run.grid.threads - first : WARP_LANES;
+    Fiber *lanes = &run.fibers[block_in_cluster * run.grid.threads + first];
+    run.world.block = (Index){block % size.x, block / size.x % size.y, block / size.x / size.y};
+    bool moved = false;
     do {
         for (uint32_t turn = 0; turn < count; turn++) {
+            run.running = &lanes[in_turn(turn, count)];
+            if (!can_go_on(run.running)) continue;
             run.world.thread.x = first + in_turn(turn, count);
-            Fiber *fiber = &run.fibers[run.world.thread.x];
-            if (fiber->state == RUNNABLE) fiber_switch(&run.scheduler_stack_pointer, fiber->stack_pointer);
+            fiber_switch(&run.scheduler_stack_pointer, run.running->stack_pointer);
+            moved = true;
         }
-    } while (complete_exchange(&run.fibers[first], count));
+    } while (complete_exchange(lanes, count));
+    return moved;
 }
 
-static void run_block(uint32_t threads) {
-    uint32_t warps = (threads + WARP_LANES - 1) / WARP_LANES;
-    for (uint32_t thread = 0; thread < threads; thread++) fiber_start(thread);
-    for (bool running = true; running;) {
-        for (uint32_t turn = 0; turn < warps; turn++) {
-            uint32_t first = in_turn(turn, warps) * WARP_LANES;
-            run_warp_to_barrier(first, threads - first < WARP_LANES ? threads - first : WARP_LANES);
-        }
-        running = false;
-        for (Fiber *fiber = run.fibers; fiber < run.fibers + threads; fiber++)
-            if (fiber->state == AT_BARRIER) fiber->state = RUNNABLE, running = true;
+/* Call when no thread can move. False if all have finished. */
+static bool open_barrier(void) {
+    bool opened = false;
+    for (uint32_t i = 0; i < run.grid.cluster * run.grid.threads; i++) {
+        Fiber *fiber = &run.fibers[i];
+        if (fiber->state == WATCHING)
+            FAIL("deadlock: thread %u of block %u waits for ever", i % run.grid.threads,
+                 run.first_block + i / run.grid.threads);
+        if (fiber->state == AT_BARRIER) fiber->state = RUNNABLE, opened = true;
+    }
+    return opened;
+}
+
+static void run_cluster(void) {
+    uint32_t warps = (run.grid.threads + WARP_LANES - 1) / WARP_LANES, all_warps = run.grid.cluster * warps;
+    for (uint32_t i = 0; i < run.grid.cluster * run.grid.threads; i++) fiber_start(i);
+    for (bool moved = true; moved || open_barrier();) {
+        moved = false;
+        for (uint32_t turn = 0; turn < all_warps; turn++)
+            moved |= run_warp(in_turn(turn, all_warps) / warps, in_turn(turn, all_warps) % warps);
     }
     run.reversed = !run.reversed;
 }
 
-void grid_run(Kernel *kernel, const void *args, const uint32_t grid[3], uint32_t threads, uint32_t shared_bytes) {
-    void *shared = heap_resize(NULL, shared_bytes, 1);
-    run.world = (World){.block_size = {threads, 1, 1},
-                        .grid_size = {grid[0], grid[1], grid[2]},
+void grid_run(Kernel *kernel, const void *args, Grid grid) {
+    CHECK(grid.blocks.x % grid.cluster == 0);
+    void *shared = heap_resize(NULL, grid.shared_bytes, 1);
+    run.world = (World){.block_size = {grid.threads, 1, 1},
+                        .grid_size = grid.blocks,
                         .dynamic_shared = shared,
                         .barrier = barrier,
                         .exchange = exchange};
     run.kernel = kernel;
     run.args = args;
-    run.fibers = NEW(Fiber, threads);
-    run.stacks = heap_resize(NULL, threads, STACK_BYTES);
-    for (uint32_t block = 0; block < grid[0] * grid[1] * grid[2]; block++) {
-        run.world.block = (Index){block % grid[0], block / grid[0] % grid[1], block / grid[0] / grid[1]};
-        memset(shared, 0xff, shared_bytes); /* NaN in either precision */
-        run_block(threads);
+    run.grid = grid;
+    run.fibers = NEW(Fiber, grid.cluster * grid.threads);
+    run.stacks = heap_resize(NULL, grid.cluster * grid.threads, STACK_BYTES);
+    uint32_t blocks = grid.blocks.x * grid.blocks.y * grid.blocks.z;
+    for (run.first_block = 0; run.first_block < blocks; run.first_block += grid.cluster) {
+        memset(shared, 0xff, grid.shared_bytes); /* NaN in either precision */
+        run_cluster();
+        if (grid.after_cluster) grid.after_cluster();
     }
     free(run.stacks);
     free(run.fibers);

@@ -1,4 +1,4 @@
-/* One block of CUDA threads on one thread of the host. Both the tests (C) and the kernels (C++) include this. */
+/* Blocks of CUDA threads on one thread of the host. Both the tests (C) and the kernels (C++) include this. */
 #pragma once
 
 #include "cu/types.h"
@@ -25,5 +25,16 @@ typedef struct {
 
 typedef void Kernel(const World *world, const void *args);
 
-/* Runs every block of a grid, one after another. */
-void grid_run(Kernel *kernel, const void *args, const uint32_t grid[3], uint32_t threads, uint32_t shared_bytes);
+typedef struct {
+    Index blocks;
+    uint32_t threads, shared_bytes;
+    uint32_t cluster; /* neighbouring blocks that run at once. Above 1 they share the barrier and the memory */
+    void (*after_cluster)(void); /* may be NULL */
+} Grid;
+
+/* Runs every cluster of a grid, one after another. Fails the test if threads wait for ever. */
+void grid_run(Kernel *kernel, const void *args, Grid grid);
+
+/* For a running thread. */
+const World *this_world(void);
+void wait_while_equal(const uint32_t *word, uint32_t value);

@@ -1,10 +1,7 @@
 #include "tests/shim/families.h"
 
+#include "base/heap.h"
 #include "tests/shim/shim.h"
-
-#include <stdlib.h>
-
-#define MOST_SHIM_FLOPS 6e7
 
 static bool run_in_shim(const LaunchList *launches, Span span, char *memory, char *block, size_t bytes) {
     memcpy(memory, block, bytes);
@@ -13,21 +10,47 @@ static bool run_in_shim(const LaunchList *launches, Span span, char *memory, cha
     return true;
 }
 
-void check_in_shim(const Family *family, Target target, double most_flops) {
+static Backend open_shim(Target target, double most_flops) {
     shim_require();
-    Backend shim = {target, most_flops, 1, host_allocate, NULL, run_in_shim, host_release};
+    return (Backend){target, most_flops, 1, host_allocate, NULL, run_in_shim, host_release};
+}
+
+void check_in_shim(const Family *family, Target target, double most_flops) {
+    Backend shim = open_shim(target, most_flops);
     int failures = count_failures(family, &shim);
     if (failures) FAIL("%d cases of %s differ from the twin", failures, family->name);
 }
 
+/* A wgmma is one product on the host, where the other tiers take a fiber's turn for every few values. */
+static double most_flops_on(Tier tier) { return tier == TIER_HOPPER ? 1e10 : 6e7; }
+
 /* Few SMs make the planners choose large tiles and looping blocks; many, small tiles and split sums. */
 void check_small_cases_in_shim(const Family *family, Tier tier) {
-    check_in_shim(family, (Target){tier, 1}, MOST_SHIM_FLOPS);
-    check_in_shim(family, (Target){tier, 132}, MOST_SHIM_FLOPS);
+    check_in_shim(family, (Target){tier, tier == TIER_HOPPER ? 2 : 1}, most_flops_on(tier));
+    check_in_shim(family, (Target){tier, 132}, most_flops_on(tier));
+}
+
+static void check_drawn_cases_in_shim(const Family *family, Tier tier) {
+    static const int sm_counts[] = {1, 2, 3, 8, 16, 60, 114, 132};
+    const char *wanted = getenv("RINGTRAIN_TEST_DRAWS");
+    int count = wanted ? (int)strtol(wanted, NULL, 10) : 100;
+    Backend shim = open_shim((Target){tier, 1}, most_flops_on(tier) / 4);
+    Variant *variants = NEW(Variant, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        Precision precision = tier == TIER_PORTABLE && i % 3 ? PRECISION_FP32 : PRECISION_BF16;
+        variants[i] = (Variant){family->count + i, precision, sm_counts[i % COUNT_OF(sm_counts)]};
+    }
+    CHECK_EQUAL(count_failures_among(family, &shim, variants, count), 0);
+    free(variants);
 }
 
 void check_first_case_in_shim(const Family *family, Tier tier) {
     check_in_shim(&(Family){family->name, 1, family->lay_out, family->naive}, (Target){tier, 1}, 0);
+}
+
+void check_hopper_case_in_shim(const Family *family, const char *name) {
+    setenv("RINGTRAIN_TEST_CASE", name, true);
+    check_in_shim(family, (Target){TIER_HOPPER, 2}, 0);
 }
 
 TEST(stem_kernels_in_shim) {
@@ -36,11 +59,34 @@ TEST(stem_kernels_in_shim) {
     check_in_shim(&conv_weight_gradient_family, (Target){TIER_MMA, 1}, 0);
 }
 
-SHIM_BOTH_TIERS(gemm)
-SHIM_BOTH_TIERS(outer)
-SHIM_BOTH_TIERS(conv_forward)
-SHIM_BOTH_TIERS(conv_data_gradient)
-SHIM_BOTH_TIERS(conv_weight_gradient)
+/* Each kernel of the tier once: clusters, halos with streamed and with resident weights, patches and phases. */
+TEST(hopper_kernels_in_shim) {
+    check_hopper_case_in_shim(&gemm_family, "64x512x6272");
+    check_hopper_case_in_shim(&outer_family, "16x88x2500: stored");
+    check_hopper_case_in_shim(&conv_forward_family, "3x30x30 64>128");
+    check_hopper_case_in_shim(&conv_forward_family, "2x15x9 128>64");
+    check_hopper_case_in_shim(&conv_data_gradient_family, "1x12x224 64>64");
+    check_hopper_case_in_shim(&conv_data_gradient_family, "3x28x28 64>128");
+    check_hopper_case_in_shim(&conv_weight_gradient_family, "3x30x30 64>128");
+    check_hopper_case_in_shim(&conv_weight_gradient_family, "2x15x9 128>64");
+}
+
+#define SHIM_DRAWN(family, tier_word, tier)                                                                            \
+    SLOW_TEST(family##_##tier_word##_drawn_cases_in_shim) { check_drawn_cases_in_shim(&family##_family, tier); }
+
+#define SHIM_MATRIX_TIERS(family)                                                                                      \
+    SHIM_PORTABLE(family)                                                                                              \
+    SHIM_TESTS(family, mma, TIER_MMA)                                                                                  \
+    SLOW_TEST(family##_hopper_cases_in_shim) { check_small_cases_in_shim(&family##_family, TIER_HOPPER); }             \
+    SHIM_DRAWN(family, portable, TIER_PORTABLE)                                                                        \
+    SHIM_DRAWN(family, mma, TIER_MMA)                                                                                  \
+    SHIM_DRAWN(family, hopper, TIER_HOPPER)
+
+SHIM_MATRIX_TIERS(gemm)
+SHIM_MATRIX_TIERS(outer)
+SHIM_MATRIX_TIERS(conv_forward)
+SHIM_MATRIX_TIERS(conv_data_gradient)
+SHIM_MATRIX_TIERS(conv_weight_gradient)
 SHIM_PORTABLE(map)
 SHIM_PORTABLE(pool_forward)
 SHIM_PORTABLE(pool_backward)

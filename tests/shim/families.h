@@ -8,6 +8,9 @@ void check_in_shim(const Family *family, Target target, double most_flops);
 
 void check_first_case_in_shim(const Family *family, Tier tier);
 
+/* The cases whose name has that text, on two SMs. */
+void check_hopper_case_in_shim(const Family *family, const char *name);
+
 /* All that fibers can do in seconds. */
 void check_small_cases_in_shim(const Family *family, Tier tier);
 
@@ -16,4 +19,3 @@ void check_small_cases_in_shim(const Family *family, Tier tier);
     SLOW_TEST(family##_##tier_word##_small_cases_in_shim) { check_small_cases_in_shim(&family##_family, tier); }
 
 #define SHIM_PORTABLE(family) SHIM_TESTS(family, portable, TIER_PORTABLE)
-#define SHIM_BOTH_TIERS(family) SHIM_PORTABLE(family) SHIM_TESTS(family, mma, TIER_MMA)

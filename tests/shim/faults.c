@@ -21,8 +21,8 @@ static void pass_on(const World *world, const void *args) {
 
 static int stale_reads(bool barrier, int distance) {
     int count = 0;
-    grid_run(pass_on, &(PassArgs){barrier, distance, &count}, (uint32_t[]){BLOCKS, 1, 1}, THREADS,
-             THREADS * sizeof(uint32_t));
+    grid_run(pass_on, &(PassArgs){barrier, distance, &count},
+             (Grid){{BLOCKS, 1, 1}, THREADS, THREADS * sizeof(uint32_t), .cluster = 1});
     return count;
 }
 

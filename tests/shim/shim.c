@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/heap.h"
 #include "runtime/embedded.h"
-#include "tests/shim/block.h"
+#include "tests/shim/hopper/hopper.h"
 #include "tests/test.h"
 
 #include <dlfcn.h>
@@ -33,6 +33,9 @@
 EMBED(shim_block, "tests/shim/block.h");
 EMBED(shim_builtins, "tests/shim/builtins.cuh");
 EMBED(shim_ptx, "tests/shim/ptx.cuh");
+EMBED(shim_instructions, "tests/shim/hopper/instructions.h");
+EMBED(shim_hopper_ptx, "tests/shim/hopper/ptx.cuh");
+EMBED(shim_wgmma, "tests/shim/hopper/wgmma.cuh");
 
 static bool succeeds(char *const *command) {
     pid_t child = 0;
@@ -64,6 +67,9 @@ void shim_require(void) {
     write_source("tests/shim/block.h", shim_block);
     write_source("tests/shim/builtins.cuh", shim_builtins);
     write_source("cu/gemm/ptx.cuh", shim_ptx);
+    write_source("tests/shim/hopper/instructions.h", shim_instructions);
+    write_source("cu/hopper/ptx.cuh", shim_hopper_ptx);
+    write_source("cu/hopper/wgmma.cuh", shim_wgmma);
 }
 
 static char *program_text(const Launch *launch) {
@@ -106,7 +112,10 @@ void shim_run(const LaunchList *list) {
         void *library = dlopen(path, RTLD_NOW);
         if (!library) FAIL("%s", dlerror());
         Kernel *kernel = (Kernel *)dlsym(library, "shim_entry");
-        grid_run(kernel, launch->args, launch->grid, launch->threads, launch->shared_bytes);
+        Grid grid = {
+            {launch->grid[0], launch->grid[1], launch->grid[2]}, launch->threads, launch->shared_bytes, .cluster = 1};
+        if (launch->view_count) hopper_run(kernel, launch, grid);
+        else grid_run(kernel, launch->args, grid);
         dlclose(library);
         free(path);
     }

@@ -1,5 +1,5 @@
 /* Runs the real kernel sources without a GPU: the host's C++ compiler builds them, and each CUDA thread is a fiber.
- * It takes the portable and the mma tier. In a sanitized build the kernels are sanitized too. */
+ * In a sanitized build the kernels are sanitized too. */
 #pragma once
 
 #include "cu/launch.h"
