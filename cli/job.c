@@ -5,6 +5,7 @@
 #include "cli/report/banner.h"
 #include "cli/report/figure.h"
 #include "comm/ranks/roster.h"
+#include "nn/summary.h"
 
 #include <pthread.h>
 
@@ -140,6 +141,20 @@ void job_print_banner(const Job *job, FILE *file) {
         banner_line(file, "data", "%s (%s): %s test images", job->flags->data, dataset->format,
                     grouped(dataset->test.count).text);
     for (int i = 0; i < dataset->note_count; i++) banner_line(file, "", "%s", dataset->notes[i]);
+}
+
+void job_warn_if_slow(const Job *job, FILE *file) {
+    const double slow_flops = 1e11; /* about a second on a laptop */
+    Summary summary;
+    Error ignored; /* the trainer reports it */
+    SummaryRequest request = {.batch = job->flags->recipe.batch, .workers = 1};
+    if (!job->devices.simulated || !summary_make(&job->model, &request, &summary, &ignored)) return;
+    if (summary.flops >= slow_flops) {
+        banner_line(file, "slow", "the CPU computes %s GFLOP for each simulated GPU and step",
+                    grouped((int64_t)(summary.flops / 1e9)).text);
+        banner_line(file, "", "take a smaller --batch-size, or let 'ringtrain forecast' predict the speed in seconds");
+    }
+    summary_free(&summary);
 }
 
 void job_write_json(const Job *job, JsonWriter *json) {

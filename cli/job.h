@@ -59,5 +59,8 @@ TrainOptions job_train_options(const Job *job, const ExchangeOptions *exchange);
 void job_print_banner(const Job *job, FILE *file);
 void job_print_precision(const Job *job, FILE *file);
 
+/* More of the banner, if simulated GPUs are to train a model that is sized for real ones. */
+void job_warn_if_slow(const Job *job, FILE *file);
+
 /* The members `device`, `simulated`, `precision`, `kernels` and `model`. */
 void job_write_json(const Job *job, JsonWriter *json);

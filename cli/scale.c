@@ -127,6 +127,7 @@ static bool scale(const Job *job, Settings *settings, Error *error) {
     complete(settings, job);
     if (world_is_first()) {
         scaling_print_banner(job, stderr);
+        job_warn_if_slow(job, stderr);
         fputc('\n', stderr);
     }
     Scaling scaling;

@@ -95,6 +95,7 @@ void train_report_print_banner(const TrainReport *report, FILE *file) {
 
 void train_report_begin(TrainReport *report) {
     train_report_print_banner(report, stderr);
+    job_warn_if_slow(report->job, stderr);
     fputc('\n', stderr);
     report->line = progress_start();
 }

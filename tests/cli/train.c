@@ -4,6 +4,7 @@
 #include "tests/cli/fixtures.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -106,4 +107,14 @@ TEST(mnist_on_a_gpu) {
     check_mnist("--devices 0 --model softmax", 1, 0.915);
     check_mnist("--devices 0 --model lenet", 1, 0.984);
     check_mnist("--devices 0 --split 4 --batch-size 32 --sync ring --transport peer", 4, 0.984);
+}
+
+TEST(the_banner_warns_when_the_simulator_is_given_the_work_of_a_real_gpu) {
+    write_text("wide.model", "input 256x16x16\nconv out=256 kernel=15 pad=7\nglobalpool\nlinear out=classes\n");
+    pid_t process =
+        ringtrain_start("train --devices sim --workers 1 --model wide.model --data synthetic --batch-size 8");
+    while (!ringtrain_has_said("\n\n")) usleep(10000);
+    kill(process, SIGKILL);
+    CHECK_CONTAINS(ringtrain_wait(process)->err, "slow       the CPU computes 120 GFLOP");
+    CHECK(!strstr(ringtrain_ok("train --devices sim --steps 1 --no-eval")->err, "slow "));
 }

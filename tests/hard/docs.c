@@ -1,5 +1,6 @@
 /* Runs each ringtrain command in the code blocks of the README and docs/, as written, on tiny files of the names that
- * they use. One that is sized for a GPU is stopped after a while, and passes for not having failed by then. */
+ * they use. One that warns of being sized for a real GPU is stopped after a while, and passes for not having failed
+ * by then. */
 #include "base/file.h"
 #include "base/heap.h"
 #include "data/listing.h"
@@ -39,11 +40,18 @@ static void write_files(void) {
 
 static int commands, failures;
 
-static void run_command(const char *page, const char *command) {
+/* 0 seconds are no limit. */
+static int run_for(int seconds, const char *command) {
     setenv("COMMAND", command, 1);
-    char *limited = heap_format("timeout -k 20 %d sh -c \"$COMMAND\" > output 2>&1 < /dev/null", MOST_SECONDS);
+    char *limited = heap_format("timeout -k 20 %d sh -c \"$COMMAND\" > output 2>&1 < /dev/null", seconds);
     int status = shell(limited);
     free(limited);
+    return status;
+}
+
+static void run_command(const char *page, const char *command) {
+    int status = run_for(MOST_SECONDS, command);
+    if (status == TIMED_OUT && shell("grep -q '^slow ' output") != 0) status = run_for(0, command);
     bool needs_gpu =
         status == STATUS_BAD_INPUT && shell("grep -Eq '^ringtrain: .*(no GPU|real GPU|no NVIDIA)' output") == 0;
     bool failed = status != STATUS_DONE && status != TIMED_OUT && !needs_gpu;
