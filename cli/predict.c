@@ -25,6 +25,7 @@ static const OptionGroup top_options = {"Output", top_table};
 static const OptionUse options[] = {
     USE(weights_options, Settings, saved),
     USE(model_options, Settings, saved.job),
+    USE(data_options, Settings, saved.job, .without = "data"),
     USE(pass_options, Settings, saved.job),
     USE(device_options, Settings, devices),
     USE(output_options, Settings, output),
@@ -41,7 +42,7 @@ static bool open_images(Job *job, DeviceRequest devices, Error *error) {
 
     /* Starting a GPU takes longer than classifying a batch on it. */
     bool devices_named = devices.workers || devices.devices;
-    if (!devices_named && invocation->operand_count <= job->flags->recipe.batch) devices.workers = 1;
+    if (!devices_named && job->dataset.test.count <= job->flags->recipe.batch) devices.workers = 1;
     job->has_devices = devices_open(&devices, &job->devices, error);
     return job->has_devices;
 }
@@ -68,8 +69,8 @@ static void print_rows(const Job *job, const Settings *settings, float *probabil
                                      {"probability", "probability", 4},
                                      {0}};
     Table table = {.columns = columns};
-    for (int i = 0; i < job->invocation->operand_count; i++)
-        add_rows(&table, job, job->invocation->operands[i], probabilities + (size_t)i * job->model.outputs,
+    for (int i = 0; i < job->dataset.test.count; i++)
+        add_rows(&table, job, job->dataset.image_names[i], probabilities + (size_t)i * job->model.outputs,
                  settings->top);
     table_report(&table, &settings->output);
     table_free(&table);
@@ -79,7 +80,7 @@ static bool check_finite(const Job *job, const float *probabilities, size_t coun
     for (size_t i = 0; i < count; i++)
         if (!isfinite(probabilities[i]))
             return fail_run(error, "%s gives no finite output for %s", job->weights.path,
-                            job->invocation->operands[i / job->model.outputs]);
+                            job->dataset.image_names[i / job->model.outputs]);
     return true;
 }
 
@@ -101,7 +102,7 @@ static bool predict(const Job *job, const Settings *settings, Error *error) {
 
 static bool run(Invocation *invocation, Error *error) {
     Settings *settings = invocation->settings;
-    if (!invocation->operand_count) return fail(error, "predict needs one image file or more");
+    if (!invocation->operand_count) return fail(error, "predict needs an image file or a folder, or several");
     Job job = {.invocation = invocation, .flags = &settings->saved.job};
     bool done = saved_load(&job, settings->saved.weights, error) && open_images(&job, settings->devices, error) &&
                 predict(&job, settings, error);
@@ -111,16 +112,17 @@ static bool run(Invocation *invocation, Error *error) {
 
 static const Example examples[] = {
     {"predict --weights mine.safetensors --top 3 cat.jpg", "The three likeliest classes"},
-    {"predict --weights mine.safetensors --csv unsorted/*.jpg > classes.csv", "For a spreadsheet"},
+    {"predict --weights mine.safetensors --csv unsorted > classes.csv", "A folder of photos, for a spreadsheet"},
     {0},
 };
 
 const Command predict_command = {
     .name = "predict",
     .summary = "Classify image files with saved weights",
-    .description = "Prints the likeliest class of each JPEG or PNG file, with its probability. Images are converted to "
-                   "the model's colours and size just as a test split is.",
-    .operands = "IMAGE...",
+    .description =
+        "Prints the likeliest class of each JPEG or PNG file, with its probability. A folder stands for "
+        "all the images in and below it. Images are converted to the model's colours and size just as a test split is.",
+    .operands = "IMAGE|FOLDER...",
     .examples = examples,
     .options = options,
     .settings_bytes = sizeof(Settings),

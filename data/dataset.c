@@ -118,14 +118,21 @@ bool dataset_open(const DataRequest *request, Dataset *dataset, Error *error) {
     return fine;
 }
 
+/* A split that is kept forgets its paths. */
+static bool prepare_named_images(const DataRequest *request, Dataset *dataset, Error *error) {
+    Split *split = &dataset->test;
+    dataset->image_names = NEW(char *, split->count + 1);
+    for (int32_t i = 0; i < split->count; i++) dataset->image_names[i] = heap_copy(split->originals.paths[i]);
+    return keep_or_stream(request, dataset, split, error) || fail(error, "%s" SKIP_ADVICE, error->message);
+}
+
 bool dataset_open_images(const DataRequest *request, char *const *paths, int count, Dataset *dataset, Error *error) {
     if (!begin(request, dataset, error)) return false;
     dataset->format = "images";
-    dataset->test =
-        (Split){.count = count, .stored = count, .labels = NEW(int32_t, count), .originals.paths = NEW(char *, count)};
-    for (int i = 0; i < count; i++) dataset->test.originals.paths[i] = heap_copy(paths[i]);
-    bool fine =
-        check_conversion(request->shape, dataset, error) && keep_or_stream(request, dataset, &dataset->test, error);
+    bool fine = check_files_conversion(request->shape, dataset, error) &&
+                folders_read_unlabelled(paths, count, dataset, error) &&
+                (!request->skip_bad_images || select_decodable(dataset, error)) &&
+                prepare_named_images(request, dataset, error);
     if (!fine) dataset_close(dataset);
     return fine;
 }
@@ -134,6 +141,8 @@ void dataset_close(Dataset *dataset) {
     split_free(&dataset->train);
     split_free(&dataset->test);
     classes_free(dataset);
+    for (char **name = dataset->image_names; name && *name; name++) free(*name);
+    free(dataset->image_names);
     for (int i = 0; i < dataset->note_count; i++) free(dataset->notes[i]);
     *dataset = (Dataset){0};
 }

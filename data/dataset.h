@@ -56,6 +56,7 @@ typedef struct {
     int class_count;
     Normalization normalization; /* of the training split */
     int32_t skipped;             /* files left out under skip_bad_images */
+    char **image_names;          /* from dataset_open_images(): the path of each, and then NULL */
 
     /* What a person should be told, a line each: a held-out split, converted images, skipped files, streaming. */
     char *notes[MAX_NOTES];
@@ -66,8 +67,8 @@ typedef struct {
  * there is nothing to close. */
 bool dataset_open(const DataRequest *request, Dataset *dataset, Error *error);
 
-/* Image files to classify, as the test split, in the order given, each labelled 0. Of the request, only `shape` and
- * `stream` count. */
+/* Image files to classify, and folders of them, as the test split, in the order given, each labelled 0. Of the
+ * request, only `shape`, `skip_bad_images` and `stream` count. */
 bool dataset_open_images(const DataRequest *request, char *const *paths, int count, Dataset *dataset, Error *error);
 
 void dataset_close(Dataset *dataset);

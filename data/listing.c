@@ -78,10 +78,11 @@ bool listing_read(const char *folder, Listing *listing, Error *error) {
     *listing = (Listing){0};
     DIR *stream = opendir(folder);
     if (!stream) return fail(error, "cannot read %s: %s", folder, strerror(errno));
+    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
     for (const struct dirent *item; (item = readdir(stream));) {
         bool unsure = item->d_type == DT_LNK || item->d_type == DT_UNKNOWN;
         if (is_litter(item->d_name) || !(unsure || item->d_type == DT_REG || item->d_type == DT_DIR)) continue;
-        char *path = heap_format("%s/%s", folder, item->d_name);
+        char *path = heap_format("%s%s%s", folder, slash, item->d_name);
         bool is_folder = unsure ? file_is_folder(path) : item->d_type == DT_DIR;
         entries_add(is_folder ? &listing->folders : &listing->files, path, ROLE_NONE);
     }

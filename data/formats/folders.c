@@ -4,6 +4,7 @@
  *
  * Classes are numbered in sorted order, and images may lie at any depth inside theirs. Test folders are matched to
  * the classes by name. */
+#include "base/file.h"
 #include "base/heap.h"
 #include "data/blob.h"
 #include "data/formats/classes.h"
@@ -79,6 +80,13 @@ typedef struct {
 
 static void ignore(Walk *walk, const Entry *entry) {
     if (walk->ignored++ == 0) walk->first_ignored = heap_copy(entry->path);
+}
+
+static void end_walk(Walk *walk) {
+    if (walk->ignored == 1) dataset_note(walk->dataset, "ignored %s", walk->first_ignored);
+    if (walk->ignored > 1)
+        dataset_note(walk->dataset, "ignored %s and %d more files or folders", walk->first_ignored, walk->ignored - 1);
+    free(walk->first_ignored);
 }
 
 static bool add_images(Walk *walk, const char *folder, int depth, Split *split, Error *error) {
@@ -170,11 +178,26 @@ static bool read_set(const Place *place, const DataRequest *request, Dataset *da
     Walk walk = {.dataset = dataset};
     bool fine = any_split(&place->listing.folders) ? add_named_splits(&walk, &place->listing.folders, error)
                                                    : add_only_split(&walk, place, request, error);
-    if (walk.ignored == 1) dataset_note(dataset, "ignored %s", walk.first_ignored);
-    if (walk.ignored > 1)
-        dataset_note(dataset, "ignored %s and %d more files or folders", walk.first_ignored, walk.ignored - 1);
-    free(walk.first_ignored);
+    end_walk(&walk);
     return fine;
 }
 
 const Format folders_format = {.name = "class folders", .holds = holds, .read = read_set};
+
+static bool add_file_or_folder(Walk *walk, const char *path, Split *split, Error *error) {
+    int32_t before = split->stored;
+    if (!file_is_folder(path)) *APPEND(split->originals.paths, split->stored) = heap_copy(path);
+    else if (!add_images(walk, path, 0, split, error)) return false;
+    return split->stored > before || fail(error, "%s: this folder has no images", path);
+}
+
+bool folders_read_unlabelled(char *const *paths, int count, Dataset *dataset, Error *error) {
+    Walk walk = {.dataset = dataset};
+    Split *split = &dataset->test;
+    bool fine = true;
+    for (int i = 0; i < count && fine; i++) fine = add_file_or_folder(&walk, paths[i], split, error);
+    end_walk(&walk);
+    split->count = split->stored;
+    split->labels = NEW(int32_t, split->count);
+    return fine;
+}

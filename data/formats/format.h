@@ -32,6 +32,9 @@ extern const Format digits_format, synthetic_format, idx_format, npz_format, cif
 bool format_find(const char *path, const Format **format, Place *place, Error *error);
 void place_free(Place *place);
 
+/* Makes a test split, all labelled 0, of these files and of the images in these folders. */
+bool folders_read_unlabelled(char *const *paths, int count, Dataset *dataset, Error *error);
+
 /* For formats. */
 bool place_has_file(const Place *place, bool (*test)(const Entry *file));
 void dataset_note(Dataset *dataset, const char *format, ...) PRINTF_LIKE(2);

@@ -44,6 +44,29 @@ TEST(a_saved_file_alone_classifies) {
     ringtrain_refuses("absent.png", "%s absent.png", line);
 }
 
+TEST(predict_takes_folders_and_may_skip_bad_images) {
+    train_on_photos();
+    Error error;
+    CHECK_OK(file_make_folders("new/deeper", &error) && file_make_folders("empty", &error), error);
+    CHECK(link("set/test/class1/0.png", "new/b.png") == 0 && link("set/test/class2/0.png", "new/deeper/a.png") == 0);
+    write_text("new/a.png", "not a picture");
+    write_text("new/notes.txt", "nor this");
+    write_text("new/.DS_Store", "litter");
+    for (int stream = 0; stream < 2; stream++) {
+        const char *flags = stream ? "--devices sim --weights weights --stream" : "--devices sim --weights weights";
+        ringtrain_refuses("--skip-bad-images", "predict %s new", flags);
+        const Outcome *outcome = ringtrain_ok("predict %s --skip-bad-images --csv new/ set/test/class0/1.png", flags);
+        const char *first = strstr(outcome->out, "probability\nnew/b.png,class1,"),
+                   *second = strstr(outcome->out, "\nnew/deeper/a.png,class2,"),
+                   *third = strstr(outcome->out, "\nset/test/class0/1.png,class0,");
+        CHECK(first && first < second && second < third);
+        CHECK_CONTAINS(outcome->err, "skipped new/a.png");
+        CHECK_CONTAINS(outcome->err, "ignored new/notes.txt\n");
+    }
+    ringtrain_refuses("empty: this folder has no images", "predict --weights weights new/b.png empty");
+    ringtrain_refuses("can be decoded", "predict --weights weights --skip-bad-images new/a.png");
+}
+
 TEST(eval_matches_classes_by_name) {
     train_on_photos();
     Error error;
