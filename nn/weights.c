@@ -47,31 +47,26 @@ static bool load_tensor(const StoredTensor *tensor, Snapshot *snapshot, StateArr
     return finite || fail(error, "%s holds a value that is not finite", tensor->name);
 }
 
-static const StoredTensor *find_tensor(const Safetensors *file, const Parameter *parameter, StateArray array) {
-    char name[128];
-    snprintf(name, sizeof name, "%s%s", parameter->name, SUFFIXES[array]);
-    return safetensors_find(file, name);
-}
-
-static bool load_parameter(const Safetensors *file, Snapshot *snapshot, int index, Error *error) {
+static bool load_parameter(const WeightsFile *file, Snapshot *snapshot, int index, Error *error) {
     const Parameter *parameter = &snapshot->model->parameters[index];
     for (StateArray array = 0; array < ARRAY_COUNT; array++) {
         if (!holds(snapshot, array, parameter)) continue;
-        const StoredTensor *tensor = find_tensor(file, parameter, array);
+        const StoredTensor *tensor = weights_file_find(file, parameter->name, SUFFIXES[array]);
         if (!tensor)
             return fail(error, "it has no tensor %s%s, but names such as %.100s", parameter->name, SUFFIXES[array],
-                        file->tensors[0].name);
+                        file->contents.tensors[0].name);
         if (!load_tensor(tensor, snapshot, array, index, error)) return false;
     }
     return true;
 }
 
 /* The first tensor that is no part of the model, or NULL. */
-static const char *find_stranger(const Safetensors *file, const Model *model) {
+static const char *find_stranger(const WeightsFile *weights, const Model *model) {
+    const Safetensors *file = &weights->contents;
     bool *belongs = NEW(bool, (size_t)file->tensor_count);
     for (int i = 0; i < model->parameter_count; i++)
         for (StateArray array = 0; array < ARRAY_COUNT; array++) {
-            const StoredTensor *tensor = find_tensor(file, &model->parameters[i], array);
+            const StoredTensor *tensor = weights_file_find(weights, model->parameters[i].name, SUFFIXES[array]);
             if (tensor) belongs[tensor - file->tensors] = true;
         }
     const char *stranger = NULL;
@@ -83,7 +78,7 @@ static const char *find_stranger(const Safetensors *file, const Model *model) {
     return stranger;
 }
 
-static bool load(const Safetensors *file, Snapshot *snapshot, int parameters, Error *error) {
+static bool load(const WeightsFile *file, Snapshot *snapshot, int parameters, Error *error) {
     for (int i = 0; i < parameters; i++)
         if (!load_parameter(file, snapshot, i, error)) return false;
     const char *stranger = find_stranger(file, snapshot->model);
@@ -92,19 +87,25 @@ static bool load(const Safetensors *file, Snapshot *snapshot, int parameters, Er
 
 bool weights_load(const WeightsFile *file, Snapshot *snapshot, int parameters, Error *error) {
     const char *source = snapshot->model->source;
-    if (load(&file->contents, snapshot, parameters, error)) return true;
+    if (load(file, snapshot, parameters, error)) return true;
     if (!strcmp(source, file->path)) return fail(error, "%s is damaged: %s", source, error->message);
     return fail(error, "%s does not fit %s: %s", file->path, source, error->message);
+}
+
+static bool is_backbone(const WeightsFile *file, const Model *model, int head) {
+    for (int i = head; i < model->parameter_count; i++)
+        if (weights_file_find(file, model->parameters[i].name, "")) return false;
+    return head > 0;
 }
 
 int weights_reusable(const WeightsFile *file, const Model *model) {
     int last = model->parameter_count - 1;
     while (last > 0 && model->parameters[last].role != PARAMETER_MATRIX) last--;
     const Parameter *head = &model->parameters[last];
-    const StoredTensor *tensor = safetensors_find(&file->contents, head->name);
+    const StoredTensor *tensor = weights_file_find(file, head->name, "");
     bool only_classes_differ = tensor && tensor->rank == head->rank && tensor->sizes[0] != head->sizes[0] &&
                                !memcmp(tensor->sizes + 1, head->sizes + 1, (size_t)(head->rank - 1) * sizeof(int64_t));
-    return only_classes_differ ? last : model->parameter_count;
+    return only_classes_differ || is_backbone(file, model, last) ? last : model->parameter_count;
 }
 
 static void draft_parameter(Safetensors *file, const Snapshot *snapshot, StateArray array, int index) {

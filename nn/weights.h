@@ -9,8 +9,8 @@
 /* Fills the snapshot's first `parameters` parameters. Every tensor of the file must belong to the model. */
 bool weights_load(const WeightsFile *file, Snapshot *snapshot, int parameters, Error *error);
 
-/* How many parameters the file is good for: all, unless it was trained on another number of classes. Then those
- * before the last layer that has a matrix. */
+/* How many parameters the file is good for: all, unless it was trained on another number of classes or has no
+ * head. Then those before the last layer that has a matrix. */
 int weights_reusable(const WeightsFile *file, const Model *model);
 
 /* Adds the snapshot's arrays to a draft. That starts as {0}, and owns its tensors and its metadata's values. */

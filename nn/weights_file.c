@@ -120,12 +120,21 @@ void weights_file_close(WeightsFile *file) {
     *file = (WeightsFile){0};
 }
 
+const StoredTensor *weights_file_find(const WeightsFile *file, const char *name, const char *suffix) {
+    static const char *const prefixes[] = {"", "module.", "_orig_mod.", "module._orig_mod.", "_orig_mod.module."};
+    const StoredTensor *tensor = NULL;
+    for (int i = 0; i < COUNT_OF(prefixes) && !tensor; i++) {
+        char whole[160];
+        snprintf(whole, sizeof whole, "%s%s%s", prefixes[i], name, suffix);
+        tensor = safetensors_find(&file->contents, whole);
+    }
+    return tensor;
+}
+
 int32_t weights_file_classes(const WeightsFile *file, const Model *model) {
     for (const Layer *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
         if (layer->out != OUT_CLASSES) continue;
-        char name[128];
-        snprintf(name, sizeof name, "%s.weight", layer->name);
-        const StoredTensor *tensor = safetensors_find(&file->contents, name);
+        const StoredTensor *tensor = weights_file_find(file, layer->name, ".weight");
         if (tensor && tensor->rank && tensor->sizes[0] >= 1 && tensor->sizes[0] <= MAX_CLASSES)
             return (int32_t)tensor->sizes[0];
     }

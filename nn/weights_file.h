@@ -19,6 +19,9 @@ typedef struct {
 bool weights_file_open(const char *path, WeightsFile *file, Error *error);
 void weights_file_close(WeightsFile *file);
 
+/* NULL if there is none. Also finds it behind the prefixes that DistributedDataParallel and torch.compile add. */
+const StoredTensor *weights_file_find(const WeightsFile *file, const char *name, const char *suffix);
+
 /* What to give model_resolve() so that `model` fits the file: the size of its `out=classes` layer there. Failing that,
  * the count of class names, which may be 0. */
 int32_t weights_file_classes(const WeightsFile *file, const Model *model);

@@ -111,6 +111,34 @@ TEST(weights_in_bf16_load_and_keep_their_order) {
     CHECK(same_tensor("saved", "foreign", "fc.weight"));
 }
 
+TEST(weights_load_from_pytorchs_wrappers) {
+    static const char *const names[] = {"module.fc.weight", "_orig_mod.fc.weight", "module._orig_mod.fc.weight",
+                                        "_orig_mod.module.fc.weight"};
+    float values[LAB_CLASSES * INPUTS];
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        for (int j = 0; j < COUNT_OF(values); j++) values[j] = (float)(j - i);
+        write_foreign(&(StoredTensor){names[i], STORED_F32, 2, {LAB_CLASSES, INPUTS}, values}, 1, NULL, 0);
+        lab_save_start(open_linear(), "saved");
+        write_foreign(&(StoredTensor){"fc.weight", STORED_F32, 2, {LAB_CLASSES, INPUTS}, values}, 1, NULL, 0);
+        CHECK(same_tensor("saved", "foreign", "fc.weight"));
+    }
+}
+
+TEST(a_backbone_gets_a_new_last_layer_but_half_a_layer_is_refused) {
+    Lab *lab = lab_open("input 3x2x2\nlinear body out=2 bias=no\nlinear fc out=classes\n");
+    lab->options.init = "foreign";
+    float values[2 * INPUTS] = {1, 2, 3};
+    StoredTensor tensors[] = {{"body.weight", STORED_F32, 2, {2, INPUTS}, values},
+                              {"fc.bias", STORED_F32, 1, {LAB_CLASSES}, values}};
+    write_foreign(tensors, 1, NULL, 0);
+    lab_save_start(lab, "saved");
+    CHECK(same_tensor("saved", "foreign", "body.weight"));
+    lab_train(lab, NULL);
+    CHECK_CONTAINS(lab->facts.renewed_layer, "fc");
+    write_foreign(tensors, 2, NULL, 0);
+    lab_refuse(lab, STATUS_BAD_INPUT, "it has no tensor fc.weight");
+}
+
 TEST(weights_that_do_not_fit_are_refused) {
     Lab *lab = open_linear();
     float values[LAB_CLASSES * INPUTS] = {1, 2, 3};
