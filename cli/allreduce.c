@@ -32,7 +32,7 @@ typedef struct {
     Output output;
     int64_t min_bytes, max_bytes, piece_bytes;
     int factor, iterations, warmups, check;
-    const char *type;
+    const char *type, *operation;
     Algorithm algorithm;
     bool explain, compare_mpi;
 } Settings;
@@ -51,6 +51,7 @@ static const Option sweep_table[] = {
      .letter = 'w'},
     {"datatype", "float", "Gradients are always summed in fp32", CUSTOM(Settings, type, parse_word), .initial = "float",
      .letter = 'd'},
+    {"op", "sum", "The only operation", CUSTOM(Settings, operation, parse_word), .initial = "sum", .letter = 'o'},
     {"check", "0|1", "Whether to check every element on every worker", FIELD(Settings, check), RANGE(0, 1),
      .initial = "1", .letter = 'c'},
     {"algorithm", "auto|ring|one-hop", "As --sync auto chooses, the textbook ring, or all at once on worker 0",

@@ -52,5 +52,7 @@ TEST(the_explained_steps_make_an_all_reduce) {
 TEST(allreduce_refuses_what_it_cannot_do) {
     ringtrain_refuses("is more than --maxbytes", "allreduce -b 1M -e 1K");
     ringtrain_refuses("float", "allreduce -d half");
+    ringtrain_refuses("sum", "allreduce -o max");
+    ringtrain_ok("allreduce --devices sim -e 8 -d float -o sum");
     ringtrain_refuses("--explain", "allreduce --explain --algorithm one-hop");
 }
