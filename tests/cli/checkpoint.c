@@ -105,3 +105,11 @@ TEST(resuming_on_other_workers_or_after_the_end) {
     CHECK(strcmp(final_checksum(longer), final_checksum(again)) == 0);
     CHECK_NEAR(member_number(again, "test_accuracy"), member_number(longer, "test_accuracy"), 0);
 }
+
+TEST(a_run_without_resume_warns_before_it_replaces_a_checkpoint) {
+    set_up();
+    const char *line = SIMULATED " --steps 2 --checkpoint state", *warning = "state will be replaced";
+    CHECK(!strstr(ringtrain_ok("%s", line)->err, warning));
+    CHECK(!strstr(ringtrain_ok("%s --resume", line)->err, warning));
+    CHECK_CONTAINS(ringtrain_ok("%s", line)->err, warning);
+}
