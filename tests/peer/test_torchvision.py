@@ -21,7 +21,10 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 @pytest.mark.parametrize("name", ["resnet18", *HEAVY])
 def test_saved_weights_load_strictly(ringtrain: Ringtrain, name: str) -> None:
-    """A step of length 0 saves the first weights, so their spread is compared too."""
+    """A step of length 0 saves the first weights, so their spread is compared too.
+
+    Two honest draws of n values differ in spread by 1 / sqrt(n). Among fifty tensors, three times that is common.
+    """
     saved = ringtrain.folder / "saved.safetensors"
     data = Samples.draw(2, (3, 224, 224), 2).write_npz(ringtrain.folder / "data.npz")
     step = ["--batch-size", "2", "--steps", "1", "--lr", "0", "--no-eval"]
@@ -31,7 +34,7 @@ def test_saved_weights_load_strictly(ringtrain: Ringtrain, name: str) -> None:
     for tensor, fresh in theirs.named_parameters():
         if fresh.numel() >= 64:
             want = fresh.square().mean().sqrt().item()
-            assert state[tensor].square().mean().sqrt().item() == pytest.approx(want, rel=3 / fresh.numel() ** 0.5)
+            assert state[tensor].square().mean().sqrt().item() == pytest.approx(want, rel=4 / fresh.numel() ** 0.5)
     assert state.keys() == theirs.state_dict().keys()
     theirs.load_state_dict(state, strict=True)
 
