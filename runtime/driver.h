@@ -31,6 +31,21 @@ typedef struct {
     } sm;
 } CUdevResource;
 
+typedef struct {
+    unsigned id;
+    union {
+        int programmaticStreamSerializationAllowed;
+        uint64_t all[8];
+    } value;
+} CUlaunchAttribute;
+
+typedef struct {
+    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+    CUstream hStream;
+    CUlaunchAttribute *attrs;
+    unsigned numAttrs;
+} CUlaunchConfig;
+
 enum {
     CUDA_SUCCESS = 0,
     CUDA_ERROR_INVALID_VALUE = 1,
@@ -57,6 +72,7 @@ enum {
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
     CU_STREAM_NON_BLOCKING = 1,
     CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1,
     CU_EVENT_DEFAULT = 0,
@@ -117,8 +133,7 @@ enum {
     X(cuModuleUnload, "", CUmodule module) \
     X(cuModuleGetFunction, "", CUfunction *function, CUmodule module, const char *name) \
     X(cuFuncSetAttribute, "", CUfunction function, unsigned attribute, int value) \
-    X(cuLaunchKernel, "", CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, \
-      unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters, void **extra) \
+    X(cuLaunchKernelEx, "", const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra) \
     X(cuGraphInstantiateWithFlags, "", CUgraphExec *executable, CUgraph graph, unsigned long long flags) \
     X(cuGraphLaunch, "", CUgraphExec executable, CUstream stream) \
     X(cuGraphDestroy, "", CUgraph graph) \

@@ -27,6 +27,7 @@ struct Program {
     Module *modules;
     CUgraphExec *graphs;
     int kernel_count, module_count, graph_count;
+    bool starts_early; /* see cu/turn.cuh */
 };
 
 static CUmodule module_of(Program *program, const void *image) {
@@ -92,11 +93,19 @@ static void add_kernel(Program *program, const Device *device, const Launch *lau
     if (launch->view_count) kernel->maps = encode_views(launch);
 }
 
+/* Graphs can hold an early start from CUDA 12.3 on. */
+static bool can_start_early(const Device *device) {
+    int driver_version;
+    CU(cuDriverGetVersion(&driver_version));
+    return device->architecture >= 90 && driver_version >= 12030;
+}
+
 Program *program_load(const Device *device, const LaunchList *launches, Error *error) {
     Program *program = NULL;
     const void **images = NEW(const void *, launches->count);
     if (provider->compile(launches, device->architecture, images, error)) {
         program = NEW(Program, 1);
+        program->starts_early = can_start_early(device);
         program->kernels = NEW(Kernel, launches->count);
         for (int i = 0; i < launches->count; i++) add_kernel(program, device, &launches->items[i], images[i]);
     }
@@ -116,20 +125,35 @@ void program_free(Program *program) {
     free(program);
 }
 
-void program_run_with(const Program *program, int index, const void *args, CUstream stream) {
-    assert(index >= 0 && index < program->kernel_count);
-    const Kernel *kernel = &program->kernels[index];
+static void enqueue(const Kernel *kernel, const void *args, bool early, CUstream stream) {
     const Launch *launch = &kernel->launch;
     void *parameters[1 + MAX_VIEWS] = {(void *)args};
     for (int i = 0; i < launch->view_count; i++) parameters[1 + i] = &kernel->maps[i];
-    CUresult launched =
-        provider->driver.cuLaunchKernel(kernel->function, launch->grid[0], launch->grid[1], launch->grid[2],
-                                        launch->threads, 1, 1, launch->shared_bytes, stream, parameters, NULL);
-    check_for_kernel(launched, "cuLaunchKernel", launch, __LINE__);
+    CUlaunchAttribute early_start = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {true}};
+    CUlaunchConfig config = {launch->grid[0],      launch->grid[1], launch->grid[2], launch->threads,  1, 1,
+                             launch->shared_bytes, stream,          &early_start,    .numAttrs = early};
+    check_for_kernel(provider->driver.cuLaunchKernelEx(&config, kernel->function, parameters, NULL), "cuLaunchKernelEx",
+                     launch, __LINE__);
 }
 
+void program_run_with(const Program *program, int index, const void *args, CUstream stream) {
+    assert(index >= 0 && index < program->kernel_count);
+    enqueue(&program->kernels[index], args, false, stream);
+}
+
+/* A kernel with tiles in shared memory gains nothing from sharing SMs with a brief one, and training loses up to 6%. */
+static bool may_start_early(const Launch *ahead, const Launch *launch) {
+    return !ahead->brief || !launch->shared_bytes;
+}
+
+/* Ahead of the first there may be a copy, or another stream's event, so it waits as usual. */
 void program_run(const Program *program, Span span, CUstream stream) {
-    for (int i = span.first; i < span.end; i++) program_run_with(program, i, program->kernels[i].launch.args, stream);
+    assert(span.first >= 0 && span.end <= program->kernel_count);
+    for (int i = span.first; i < span.end; i++) {
+        const Kernel *kernel = &program->kernels[i];
+        bool early = program->starts_early && i > span.first && may_start_early(&kernel[-1].launch, &kernel->launch);
+        enqueue(kernel, kernel->launch.args, early, stream);
+    }
 }
 
 /* Thread-local mode, because the other workers go on allocating and loading meanwhile. */

@@ -98,14 +98,12 @@ static Bracket *open_bracket(CUstream stream, const char *name, size_t bytes) {
     if (bracket && result == CUDA_SUCCESS) CU(cuEventRecord(bracket->after, stream));                                  \
     return result
 
-static CUresult launch_kernel_traced(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                                     unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                                     CUstream stream, void **parameters, void **extra) {
+static CUresult launch_kernel_traced(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                                     void **extra) {
     captured.last = name_of(function);
     if (captured.count++ == 0) captured.first = captured.last;
-    TRACED(captured.last, 0,
-           cuLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, parameters,
-                          extra));
+    CUstream stream = config->hStream;
+    TRACED(captured.last, 0, cuLaunchKernelEx(config, function, parameters, extra));
 }
 
 static CUresult launch_graph(CUgraphExec graph, CUstream stream) {
@@ -155,7 +153,7 @@ void trace_open(void) {
     tracer = (Tracer){
         .inner = provider, .outer = *provider, .slices = NEW(Slice, MAX_SLICES), .brackets = NEW(Bracket, MAX_SLICES)};
     Driver *driver = &tracer.outer.driver;
-    driver->cuLaunchKernel = launch_kernel_traced;
+    driver->cuLaunchKernelEx = launch_kernel_traced;
     driver->cuGraphLaunch = launch_graph;
     driver->cuMemcpyHtoDAsync = upload;
     driver->cuMemcpyDtoHAsync = download;

@@ -95,6 +95,7 @@ static bool chosen(const Test *test, char **words) {
 
 int main(int argc, char **argv) {
     bool full = argc > 1 && strcmp(argv[1], "--full") == 0;
+    setvbuf(stdout, NULL, _IOLBF, 0); /* so that a run that is cut short has said how far it came */
     if (!getcwd(source, sizeof source)) fatal("the current folder is gone");
     const char *data = getenv("RINGTRAIN_TEST_DATA");
     char absolute[PATH_MAX];

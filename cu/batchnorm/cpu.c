@@ -7,9 +7,29 @@
 typedef struct {
     const Epilogue *epilogue;
     const void *x, *dy; /* no dy in the forward pass */
+    const uint16_t *dy_choices;
     int samples;
     Coefficients *channels;
 } Pass;
+
+/* Where value `index` of a pooled tensor came from in the tensor of `shape`. */
+static int64_t winner_index(const uint16_t *choices, Shape shape, int64_t index) {
+    int place = choices[index / VECTOR] >> 2 * (index % VECTOR) & 3;
+    int64_t pixel = index / shape.c, row = pixel / (shape.w / 2) * 2 + place / 2,
+            column = pixel % (shape.w / 2) * 2 + place % 2;
+    return (row * shape.w + column) * shape.c + index % shape.c;
+}
+
+static void add_dy(const Pass *pass, int image, float *values) {
+    Shape shape = pass->epilogue->shape;
+    int64_t whole = values_per_image(shape), count = pass->dy_choices ? whole / 4 : whole;
+    for (int64_t pixel = image * count; pixel < (image + 1) * count; pixel += shape.c)
+        for (int c = 0; c < shape.c; c++) {
+            int64_t to = pass->dy_choices ? winner_index(pass->dy_choices, shape, pixel + c) : pixel + c;
+            values[to - image * whole] +=
+                twin_value(pass->dy, pass->epilogue->precision, pixel + c) * pass->channels[c].dy_factor;
+        }
+}
 
 static void pass_image(const void *context, int image, float *values) {
     const Pass *pass = context;
@@ -24,9 +44,8 @@ static void pass_image(const void *context, int image, float *values) {
     for (int64_t pixel = 0; pixel < count; pixel += shape.c) {
         float *x = values + pixel;
         for (int c = 0; c < shape.c; c++) x[c] = x[c] * pass->channels[c].x_factor + pass->channels[c].offset;
-        for (int c = 0; pass->dy && c < shape.c; c++)
-            x[c] += twin_value(pass->dy, precision, image * count + pixel + c) * pass->channels[c].dy_factor;
     }
+    if (pass->dy) add_dy(pass, image, values);
 }
 
 static Moments forward_moments(const BatchNormArgs *norm, int c) {
@@ -39,14 +58,27 @@ static Moments forward_moments(const BatchNormArgs *norm, int c) {
     return moments;
 }
 
+static void keep_winners(const BatchNormArgs *norm) {
+    const Epilogue *epilogue = &norm->epilogue;
+    for (int64_t i = 0; i < shape_values(epilogue->shape) / 4; i++) {
+        float x = twin_value(norm->x, epilogue->precision, winner_index(epilogue->pool_choices, epilogue->shape, i));
+        twin_store(norm->winners, epilogue->precision, i, 1, &x);
+    }
+}
+
 void batchnorm_forward_twin(const void *args) {
     const BatchNormArgs *norm = args;
     Shape shape = norm->epilogue.shape;
-    Pass pass = {&norm->epilogue, norm->x, NULL, norm->sums ? norm->step->samples : shape.n,
+    Pass pass = {&norm->epilogue,
+                 norm->x,
+                 NULL,
+                 NULL,
+                 norm->sums ? norm->step->samples : shape.n,
                  twin_alloc(shape.c, sizeof(Coefficients))};
     for (int c = 0; c < shape.c; c++)
         pass.channels[c] = batchnorm_forward_coefficients(forward_moments(norm, c), norm->scale[c], norm->shift[c]);
     epilogue_run(&norm->epilogue, pass_image, &pass);
+    if (norm->winners) keep_winners(norm);
     free(pass.channels);
 }
 
@@ -54,7 +86,12 @@ void batchnorm_backward_twin(const void *args) {
     const BatchNormGradientArgs *norm = args;
     Shape shape = norm->epilogue.shape;
     float count = batchnorm_count(shape, norm->step);
-    Pass pass = {&norm->epilogue, norm->x, norm->dy, norm->step->samples, twin_alloc(shape.c, sizeof(Coefficients))};
+    Pass pass = {&norm->epilogue,
+                 norm->x,
+                 norm->dy,
+                 norm->dy_choices,
+                 norm->step->samples,
+                 twin_alloc(shape.c, sizeof(Coefficients))};
     for (int c = 0; c < shape.c; c++) {
         Moments moments = batchnorm_moments(norm->sums[c], norm->squares[c], count);
         float dy_sum = norm->dy_sums[c], dy_product = norm->dy_products[c];

@@ -5,23 +5,29 @@
 
 static const char source[] = "cu/batchnorm/portable.cu";
 
-/* Each input is read once and costs a multiplication and an addition a value. */
-static void count_work(Launch *twin, const Epilogue *epilogue, int inputs) {
-    double values = inputs * (double)shape_values(epilogue->shape);
+/* Each tensor beside the epilogue's is moved once, and costs a multiplication and an addition a value. */
+static void count_work(Launch *twin, const Epilogue *epilogue, double tensors) {
+    double values = tensors * (double)shape_values(epilogue->shape);
     twin->flops = 2 * values;
     twin->bytes = values * precision_bytes(epilogue->precision) + epilogue_bytes(epilogue);
 }
 
 void batchnorm_forward_launch(LaunchList *list, const BatchNormArgs *args) {
     const char *name = "batchnorm_forward";
-    const Define defines[] = {{"TRAINING", args->sums != NULL}, {0}};
+    const Define defines[] = {{"TRAINING", args->sums != NULL}, {"WITH_WINNERS", args->winners != NULL}, {0}};
     if (list->target.tier != TIER_CPU)
-        epilogue_stream(list, source, name, args, sizeof *args, &args->epilogue, defines);
-    else count_work(launch_twin(list, name, batchnorm_forward_twin, args, sizeof *args), &args->epilogue, 1);
+        epilogue_stream(list, (StreamKernel){source, name, args, sizeof *args, &args->epilogue, .defines = defines});
+    else
+        count_work(launch_twin(list, name, batchnorm_forward_twin, args, sizeof *args), &args->epilogue,
+                   args->winners ? 1.25 : 1);
 }
 
 void batchnorm_backward_launch(LaunchList *list, const BatchNormGradientArgs *args) {
     const char *name = "batchnorm_backward";
-    if (list->target.tier != TIER_CPU) epilogue_stream(list, source, name, args, sizeof *args, &args->epilogue, NULL);
-    else count_work(launch_twin(list, name, batchnorm_backward_twin, args, sizeof *args), &args->epilogue, 2);
+    const Define defines[] = {{"POOLED_DY", args->dy_choices != NULL}, {0}};
+    if (list->target.tier != TIER_CPU)
+        epilogue_stream(list, (StreamKernel){source, name, args, sizeof *args, &args->epilogue, .defines = defines});
+    else
+        count_work(launch_twin(list, name, batchnorm_backward_twin, args, sizeof *args), &args->epilogue,
+                   args->dy_choices ? 1.25 : 2);
 }

@@ -1,6 +1,8 @@
 #include "cu/checksum/args.h"
+#include "cu/turn.cuh"
 
 extern "C" __global__ void checksum(const ChecksumArgs args) {
+    await_turn();
     uint64_t sum = 0;
     int64_t stride = (int64_t)gridDim.x * blockDim.x;
 #pragma unroll 4

@@ -90,6 +90,8 @@ INLINE void consume(PixelRing pixels, WeightRing weights, const Epilogue &epilog
 }
 
 extern "C" __global__ void JOB_BOUNDS conv_halo(const Epilogue epilogue, TENSOR_MAP in, TENSOR_MAP filter) {
+    prefetch_maps(in, filter);
+    await_turn();
     uint32_t staging = shared_base() + PixelRing::DATA_BYTES + WeightRing::DATA_BYTES;
     PixelRing pixels = {shared_base(), staging + STAGING_BYTES};
     WeightRing weights = {pixels.data + PixelRing::DATA_BYTES, pixels.barriers + PixelRing::BARRIER_BYTES};

@@ -35,6 +35,8 @@ INLINE void load_tile(TileRing ring, const TensorMap &x, const TensorMap &dy, ui
 }
 
 extern "C" __global__ void HOPPER_BOUNDS(3 * 128, 160) conv_halo_weights(float *partials, TENSOR_MAP x, TENSOR_MAP dy) {
+    prefetch_maps(x, dy);
+    await_turn();
     uint32_t r = warp_index() / 4;
     TileRing ring = {shared_base(), shared_base() + TileRing::DATA_BYTES};
     if (threadIdx.x == 0) ring.init(3);

@@ -25,6 +25,8 @@ struct Patches {
 #include "cu/hopper/product.cuh"
 
 extern "C" __global__ void JOB_BOUNDS conv_forward(const Epilogue epilogue, TENSOR_MAP x, TENSOR_MAP weights) {
+    prefetch_maps(x, weights);
+    await_turn();
     product<Patches, Consecutive>(epilogue, x, weights);
 }
 #endif
@@ -33,6 +35,8 @@ extern "C" __global__ void JOB_BOUNDS conv_forward(const Epilogue epilogue, TENS
 #include "cu/hopper/outer.cuh"
 
 extern "C" __global__ void OUTER_BOUNDS conv_weight_gradient(float *partials, TENSOR_MAP x, TENSOR_MAP dy) {
+    prefetch_maps(x, dy);
+    await_turn();
     outer_product<Patches>(partials, x, dy);
 }
 #endif
@@ -84,6 +88,8 @@ struct Interleaved {
 };
 
 extern "C" __global__ void JOB_BOUNDS conv_data_gradient(const Epilogue epilogue, TENSOR_MAP dy, TENSOR_MAP weights) {
+    prefetch_maps(dy, weights);
+    await_turn();
     product<ReversePatches, Interleaved>(epilogue, dy, weights);
 }
 #endif

@@ -80,6 +80,7 @@ INLINE void finish_rows(Output &output, const Sums &sums, uint32_t group, Tile t
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) stem_forward(const ConvArgs args) {
+    await_turn();
     uint4 *weights = dynamic_shared();
     fetch_weights(weights, args.weights); // they arrive with the first halo
     Output outputs[2] = {{args.epilogue, has_vector(0) ? lane_vector(0) : 0},

@@ -63,6 +63,7 @@ INLINE void store_tap(float *gradient, uint32_t channel, uint32_t pair, float fi
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     stem_weight_gradient(const ConvWeightsArgs args) {
+    await_turn();
     constexpr uint32_t STAGE_VECTORS = DY_VECTORS + (HALO_VECTORS + 7) / 8 * 8; // the swizzle counts on whole banks
     Sums sums = {};
     auto fetch = [&](uint4 *stage, Tile tile) {

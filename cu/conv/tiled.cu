@@ -6,6 +6,7 @@
 #include "cu/gemm/to_epilogue.cuh"
 
 extern "C" __global__ void TILE_BOUNDS conv_forward(const ConvArgs args) {
+    await_turn();
     auto order = [](uint32_t row) { return WITH_POOL ? window_pixel<(Y_W + 1) / 2>(row / 4, row % 4) : row; };
     Patches<decltype(order)> patches = {args.in, order};
     to_epilogue(multiply<false, false>(patches, Dense<SIZE_K>{args.weights}), args.epilogue);
@@ -16,6 +17,7 @@ extern "C" __global__ void TILE_BOUNDS conv_forward(const ConvArgs args) {
 #include "cu/gemm/to_epilogue.cuh"
 
 extern "C" __global__ void TILE_BOUNDS conv_data_gradient(const ConvArgs args) {
+    await_turn();
     uint32_t problem = this_tile().problem;
     Phase phase = {{problem / STRIDE}, {problem % STRIDE}};
     Product product =
@@ -28,6 +30,7 @@ extern "C" __global__ void TILE_BOUNDS conv_data_gradient(const ConvArgs args) {
 #include "cu/gemm/to_floats.cuh"
 
 extern "C" __global__ void TILE_BOUNDS conv_weight_gradient(const ConvWeightsArgs args) {
+    await_turn();
     auto order = [](uint32_t row) { return row; };
     Patches<decltype(order)> patches = {args.x, order};
     to_floats(multiply<true, true>(Dense<Y_C>{args.dy}, patches), args.gradient);

@@ -6,7 +6,8 @@
 void dropout_launch(LaunchList *list, const DropoutArgs *args) {
     const Epilogue *epilogue = &args->epilogue;
     if (list->target.tier != TIER_CPU) {
-        epilogue_stream(list, "cu/dropout/portable.cu", "dropout", args, sizeof *args, epilogue, NULL);
+        epilogue_stream(list,
+                        (StreamKernel){"cu/dropout/portable.cu", "dropout", args, sizeof *args, .epilogue = epilogue});
         return;
     }
     Launch *twin = launch_twin(list, "dropout", dropout_twin, args, sizeof *args);

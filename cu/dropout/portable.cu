@@ -2,6 +2,7 @@
 #include "cu/epilogue/stream.cuh"
 
 extern "C" __global__ void STREAM_BOUNDS dropout(const DropoutArgs args) {
+    await_turn();
     DropoutRule rule = dropout_rule(&args);
     stream_through(args.epilogue, [&](uint32_t pixel) {
         Floats floats = read(args.in, pixel);

@@ -14,7 +14,7 @@
 typedef struct {
     Shape shape; /* of the values that come in */
     Precision precision;
-    bool pool, relu;
+    bool pool, relu, add_late;
 
     const float *bias; /* [c] */
 
@@ -22,7 +22,7 @@ typedef struct {
      * in one word, 2 * row + column in bits 2i and 2i + 1 for channel i, unless pool_choices is NULL. */
     uint16_t *pool_choices;
 
-    const void *addend;
+    const void *addend; /* with add_late, it comes just after relu */
 
     /* relu: NaN stays NaN. Each vector notes in one byte, bit i for channel i, which results are not zero, unless
      * relu_mask is NULL. gate: zeroes the values whose bit in such a mask is clear. */

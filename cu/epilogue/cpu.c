@@ -125,23 +125,21 @@ static void run_stages(const Epilogue *epilogue, Image *image) {
     if (epilogue->bias) add_bias(image, epilogue->bias);
     round_values(image, epilogue->precision);
     if (epilogue->pool) pool(image, epilogue->pool_choices);
-    if (epilogue->addend) add(image, epilogue->addend, epilogue->precision);
+    if (epilogue->addend && !epilogue->add_late) add(image, epilogue->addend, epilogue->precision);
     if (epilogue->relu) relu(image);
     if (epilogue->relu && epilogue->relu_mask) note_mask(image, epilogue->relu_mask);
+    if (epilogue->addend && epilogue->add_late) add(image, epilogue->addend, epilogue->precision);
     if (epilogue->gate) gate(image, epilogue->gate);
     if (epilogue->unpool_choices) unpool(image, epilogue->unpool_choices);
     int64_t count = values_per_image(image->shape);
     if (epilogue->out) twin_store(epilogue->out, epilogue->precision, image->index * count, count, image->values);
 }
 
-/* Each row is summed in fp32 and the rows in double, so that a large batch loses no more digits than a small one. */
-static void sum_channels(const float *values, Shape shape, double *totals) {
-    for (int64_t y = 0; y < shape.h; y++)
-        for (int c = 0; c < shape.c; c += VECTOR) {
-            float row[VECTOR] = {0};
-            for (int x = 0; x < shape.w; x++) EACH_CHANNEL(i) row[i] += values[(y * shape.w + x) * shape.c + c + i];
-            EACH_CHANNEL(i) totals[c + i] += row[i];
-        }
+/* In double, so that a large batch loses no more digits than a small one, and the order hardly matters. */
+static void sum_channels(const float *restrict values, Shape shape, double *restrict totals) {
+    const float *end = values + values_per_image(shape);
+    for (const float *pixel = values; pixel < end; pixel += shape.c)
+        for (int c = 0; c < shape.c; c += VECTOR) EACH_CHANNEL(i) totals[c + i] += pixel[c + i];
 }
 
 /* `totals` holds the sums, then the products. */

@@ -21,6 +21,12 @@ template <uint32_t HALF_W> INLINE uint32_t window_pixel(uint32_t pooled, uint32_
     return 2 * (pooled + pooled / HALF_W * HALF_W) + place / 2 * 2 * HALF_W + place % 2;
 }
 
+// What unpooling sends to `place`: the channels of `value` whose winner is there, and zeros.
+INLINE Vector unpooled(const Vector &value, uint32_t choices, uint32_t place) {
+    uint32_t equal = ~(choices ^ place * 0x5555);
+    return keep<2>(value, equal & equal >> 1 & 0x5555);
+}
+
 struct Output {
     static constexpr uint32_t PLACES = WITH_UNPOOL ? 4 : 1;
 
@@ -32,6 +38,7 @@ struct Output {
 
     const Epilogue &epilogue;
     uint32_t vector, counted_pixels = 0;
+    uint32_t choices = 0; // of the last pool(), in its lower half
     Floats bias = {}, sums = {}, products = {};
 
     METHOD Output(const Epilogue &epilogue, uint32_t vector) : epilogue(epilogue), vector(vector) {
@@ -51,14 +58,15 @@ struct Output {
         return narrow(floats);
     }
 
-    METHOD Vector pool(uint32_t pooled, const Vector (&window)[4], bool exists = true) const {
+    METHOD Vector pool(uint32_t pooled, const Vector (&window)[4], bool exists = true) {
         Maximum maximum(window[0], 0);
 #pragma unroll
         for (uint32_t place = 1; place < 4; place++) maximum.challenge(window[place], place);
-        uint32_t choices = 0;
+        choices = 0;
 #pragma unroll
         for (int i = 0; i < VECTOR / 2; i++) choices |= maximum.place_pair(i) << 4 * i;
-        if (WITH_CHOICES && exists) epilogue.pool_choices[at(pooled)] = choices | choices >> 14;
+        choices |= choices >> 14;
+        if (WITH_CHOICES && exists) epilogue.pool_choices[at(pooled)] = choices;
         return maximum.value();
     }
 
@@ -81,14 +89,15 @@ struct Output {
     }
 
     METHOD void finish(uint32_t pixel, Vector value, const Operands &operands) {
-        if (WITH_ADD) value = add(value, operands.addend);
+        if (WITH_ADD && !ADD_LATE) value = add(value, operands.addend);
         if (WITH_RELU) value = rectify(value);
         if (WITH_MASK) epilogue.relu_mask[at(pixel)] = nonzero_bits(value);
+        if (WITH_ADD && ADD_LATE) value = add(value, operands.addend);
         if (WITH_GATE) value = keep<1>(value, operands.gate);
         bool counted = !WITH_FILLER || pixel < counted_pixels;
 #pragma unroll
         for (uint32_t place = 0; place < PLACES; place++) {
-            Vector stored = WITH_UNPOOL ? keep<2>(value, winners(operands.choices, place)) : value;
+            Vector stored = WITH_UNPOOL ? unpooled(value, operands.choices, place) : value;
             if (WITH_STORE) store_vector(epilogue.out, stored_at(pixel, place), stored);
             if (WITH_PARTNER) accumulate(stored, operands.partner[place], counted);
         }
@@ -117,12 +126,6 @@ struct Output {
     }
 
   private:
-    // Bit 2i is set where channel i's winner is at `place`.
-    static METHOD uint32_t winners(uint32_t choices, uint32_t place) {
-        uint32_t equal = ~(choices ^ place * 0x5555);
-        return equal & equal >> 1 & 0x5555;
-    }
-
     // A branch on `counted` would keep the compiler from interleaving the work on several pixels.
     METHOD void accumulate(const Vector &value, const Vector &partner, bool counted) {
         Floats a = widen(zero_unless(counted, value)), b = widen(zero_unless(counted, partner));

@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum { THREADS = 256 };
+static const char SOURCE[] = "cu/epilogue/portable.cu";
 
 double epilogue_bytes(const Epilogue *epilogue) {
     double stored = (double)shape_values(epilogue_out_shape(epilogue));
@@ -18,10 +19,10 @@ double epilogue_bytes(const Epilogue *epilogue) {
 void epilogue_define(Launch *launch, const Epilogue *epilogue) {
     DEFINES(launch, {"BF16", epilogue->precision == PRECISION_BF16}, {"EPILOGUE_W", epilogue->shape.w},
             {"EPILOGUE_C", epilogue->shape.c}, {"WITH_BIAS", !!epilogue->bias}, {"WITH_POOL", epilogue->pool},
-            {"WITH_CHOICES", !!epilogue->pool_choices}, {"WITH_ADD", !!epilogue->addend}, {"WITH_RELU", epilogue->relu},
-            {"WITH_MASK", !!epilogue->relu_mask}, {"WITH_GATE", !!epilogue->gate},
-            {"WITH_UNPOOL", !!epilogue->unpool_choices}, {"WITH_STORE", !!epilogue->out},
-            {"WITH_SUMS", !!epilogue->sums}, {"WITH_PRODUCTS", !!epilogue->products},
+            {"WITH_CHOICES", !!epilogue->pool_choices}, {"WITH_ADD", !!epilogue->addend},
+            {"ADD_LATE", epilogue->add_late}, {"WITH_RELU", epilogue->relu}, {"WITH_MASK", !!epilogue->relu_mask},
+            {"WITH_GATE", !!epilogue->gate}, {"WITH_UNPOOL", !!epilogue->unpool_choices},
+            {"WITH_STORE", !!epilogue->out}, {"WITH_SUMS", !!epilogue->sums}, {"WITH_PRODUCTS", !!epilogue->products},
             {"WITH_PARTNER", !!epilogue->partner}, {"WITH_FILLER", epilogue->sums && epilogue->step});
 }
 
@@ -76,50 +77,59 @@ void epilogue_complete(LaunchList *list, const EpilogueParts *parts) {
     if (parts->rows.row_count) add_rows_launch(list, &parts->rows);
 }
 
-/* How stream.cuh spreads a tensor: a block takes `depth` times `rows` pixels of `lanes` vectors at a time. */
+/* How stream.cuh spreads a tensor: in a round, a block takes `depth` times `rows` pixels of `lanes` vectors. */
 typedef struct {
     int lanes, rows, depth;
-    uint32_t pixel_blocks, lane_blocks;
+    int64_t rounds, block_rounds, pixel_blocks, lane_blocks;
 } StreamGrid;
 
-static StreamGrid stream_grid(Target target, const Epilogue *epilogue) {
+/* Sums cost a row for each block. Otherwise blocks are short, so that the card as a whole moves through the tensor
+ * in order: two rounds are enough to pay for a block's start. */
+static int64_t rounds_per_block(Target target, const Epilogue *epilogue, StreamGrid grid) {
+    int64_t sms = target.sm_count;
+    if (!epilogue->sums) return grid.rounds * grid.lane_blocks > 12 * sms ? 2 : 1;
+    return grid.rounds <= 8 ? grid.rounds : divide_up(grid.rounds, larger(4 * sms / grid.lane_blocks, 1));
+}
+
+static StreamGrid stream_grid(Target target, const StreamKernel *kernel) {
     enum { MOST_LANES = 32 };
+    const Epilogue *epilogue = kernel->epilogue;
     int64_t vectors = epilogue->shape.c / VECTOR, pixels = shape_pixels(epilogue->shape) / (epilogue->pool ? 4 : 1);
-    StreamGrid grid = {.lane_blocks = (uint32_t)divide_up(vectors, MOST_LANES)};
+    StreamGrid grid = {.lane_blocks = divide_up(vectors, MOST_LANES)};
     grid.lanes = (int)divide_up(vectors, grid.lane_blocks);
     grid.rows = THREADS / grid.lanes;
 
     /* About four vectors in flight per tensor, as long as that leaves every SM some work. */
-    bool windows = epilogue->pool || (epilogue->unpool_choices && epilogue->partner);
+    bool windows = kernel->reads_windows || epilogue->pool || (epilogue->unpool_choices && epilogue->partner);
     bool small = pixels * vectors < (int64_t)target.sm_count * THREADS * 4;
     grid.depth = windows || small ? 1 : epilogue->precision == PRECISION_BF16 ? 4 : 2;
 
-    /* Twelve blocks an SM make whole waves whether two, three, four or six fit. Sums cost a row for each block. */
-    int64_t most_blocks = larger((int64_t)target.sm_count * (epilogue->sums ? 2 : 12) / grid.lane_blocks, 1);
-    int64_t rounds = divide_up(pixels, (int64_t)grid.rows * grid.depth);
-    grid.pixel_blocks = (uint32_t)(epilogue->sums && rounds <= 8 ? 1 : smaller(rounds, most_blocks));
+    grid.rounds = divide_up(pixels, (int64_t)grid.rows * grid.depth);
+    grid.block_rounds = rounds_per_block(target, epilogue, grid);
+    grid.pixel_blocks = divide_up(grid.rounds, grid.block_rounds);
     return grid;
 }
 
-void epilogue_stream(LaunchList *list, const char *source, const char *entry, const void *args, size_t args_bytes,
-                     const Epilogue *epilogue, const Define *defines) {
-    StreamGrid grid = stream_grid(list->target, epilogue);
-    EpilogueParts parts = epilogue_divide(list, epilogue, (EpilogueSkills){true, (int)grid.pixel_blocks});
-    Launch *launch = launch_kernel(list, source, entry, args, args_bytes);
-    memcpy(launch->args + ((const char *)epilogue - (const char *)args), &parts.own, sizeof parts.own);
-    launch->grid[0] = grid.pixel_blocks;
-    launch->grid[1] = grid.lane_blocks;
+void epilogue_stream(LaunchList *list, StreamKernel kernel) {
+    StreamGrid grid = stream_grid(list->target, &kernel);
+    EpilogueParts parts = epilogue_divide(list, kernel.epilogue, (EpilogueSkills){true, (int)grid.pixel_blocks});
+    Launch *launch = launch_kernel(list, kernel.source, kernel.entry, kernel.args, kernel.args_bytes);
+    memcpy(launch->args + ((const char *)kernel.epilogue - (const char *)kernel.args), &parts.own, sizeof parts.own);
+    launch->grid[0] = (uint32_t)grid.pixel_blocks;
+    launch->grid[1] = (uint32_t)grid.lane_blocks;
     launch->threads = (uint32_t)(grid.lanes * grid.rows);
-    DEFINES(launch, {"STREAM_LANES", grid.lanes}, {"STREAM_ROWS", grid.rows}, {"STREAM_DEPTH", grid.depth});
+    launch->brief = grid.block_rounds == 1;
+    DEFINES(launch, {"STREAM_LANES", grid.lanes}, {"STREAM_ROWS", grid.rows}, {"STREAM_DEPTH", grid.depth},
+            {"STREAM_ROUNDS", (int32_t)grid.block_rounds}, {"BRIEF", launch->brief});
     epilogue_define(launch, &parts.own);
-    if (defines) launch_define(launch, defines);
+    if (kernel.defines) launch_define(launch, kernel.defines);
     epilogue_complete(list, &parts);
 }
 
 void map_launch(LaunchList *list, const MapArgs *args) {
     const Epilogue *epilogue = &args->epilogue;
     if (list->target.tier != TIER_CPU) {
-        epilogue_stream(list, "cu/epilogue/portable.cu", "map", args, sizeof *args, epilogue, NULL);
+        epilogue_stream(list, (StreamKernel){SOURCE, "map", args, sizeof *args, .epilogue = epilogue});
         return;
     }
     double in_bytes = (double)(shape_values(epilogue->shape) * precision_bytes(epilogue->precision));
@@ -128,7 +138,7 @@ void map_launch(LaunchList *list, const MapArgs *args) {
 
 void merge_launch(LaunchList *list, const MergeArgs *args) {
     assert(list->target.tier != TIER_CPU);
-    epilogue_stream(list, "cu/epilogue/portable.cu", "merge", args, sizeof *args, &args->epilogue, NULL);
+    epilogue_stream(list, (StreamKernel){SOURCE, "merge", args, sizeof *args, .epilogue = &args->epilogue});
 }
 
 void add_rows_launch(LaunchList *list, const AddRowsArgs *args) {

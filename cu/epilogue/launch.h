@@ -13,10 +13,17 @@ double epilogue_bytes(const Epilogue *epilogue);
 /* Adds the constants that cu/epilogue/epilogue.cuh needs. */
 void epilogue_define(Launch *launch, const Epilogue *epilogue);
 
-/* Plans a kernel built on stream_through() of cu/epilogue/stream.cuh. `epilogue` points into `args`, and `defines`
- * (ended by an entry without a name; may be NULL) are the kernel's own. */
-void epilogue_stream(LaunchList *list, const char *source, const char *entry, const void *args, size_t args_bytes,
-                     const Epilogue *epilogue, const Define *defines);
+/* A kernel built on stream_through() of cu/epilogue/stream.cuh. */
+typedef struct {
+    const char *source, *entry;
+    const void *args;
+    size_t args_bytes;
+    const Epilogue *epilogue; /* points into `args` */
+    const Define *defines;    /* its own, ended by an entry without a name; may be NULL */
+    bool reads_windows;       /* of several pixels for each that it makes, which keeps enough loads in flight */
+} StreamKernel;
+
+void epilogue_stream(LaunchList *list, StreamKernel kernel);
 
 /* What a matrix kernel can do beyond the stages that take one vector at a time. */
 typedef struct {

@@ -16,6 +16,8 @@ struct MatrixRows {
 #include "cu/hopper/product.cuh"
 
 extern "C" __global__ void JOB_BOUNDS gemm(const Epilogue epilogue, TENSOR_MAP a, TENSOR_MAP b) {
+    prefetch_maps(a, b);
+    await_turn();
     product<MatrixRows, Consecutive>(epilogue, a, b);
 }
 #endif
@@ -24,6 +26,8 @@ extern "C" __global__ void JOB_BOUNDS gemm(const Epilogue epilogue, TENSOR_MAP a
 #include "cu/hopper/outer.cuh"
 
 extern "C" __global__ void OUTER_BOUNDS outer(float *partials, TENSOR_MAP b, TENSOR_MAP a) {
+    prefetch_maps(b, a);
+    await_turn();
     outer_product<MatrixRows>(partials, b, a);
 }
 #endif

@@ -48,10 +48,10 @@ INLINE float *slab_memory() { return shared.slab; }
 
 INLINE float4 load_quad(Place place) {
 #if BF16
-    uint2 pairs = place.real ? __ldg((const uint2 *)place.address) : uint2{};
+    uint2 pairs = place.real ? *(const uint2 *)place.address : uint2{};
     return make_float4(low_bf16(pairs.x), high_bf16(pairs.x), low_bf16(pairs.y), high_bf16(pairs.y));
 #else
-    return place.real ? __ldg((const float4 *)place.address) : float4{};
+    return place.real ? *(const float4 *)place.address : float4{};
 #endif
 }
 

@@ -5,6 +5,7 @@
 #include "cu/gemm/to_epilogue.cuh"
 
 extern "C" __global__ void TILE_BOUNDS gemm(const GemmArgs args) {
+    await_turn();
     Dense<SIZE_K> a = {args.a};
     Dense<B_IS_TRANSPOSED ? SIZE_N : SIZE_K> b = {args.b};
     to_epilogue(multiply<false, B_IS_TRANSPOSED>(a, b), args.epilogue);
@@ -15,6 +16,7 @@ extern "C" __global__ void TILE_BOUNDS gemm(const GemmArgs args) {
 #include "cu/gemm/to_floats.cuh"
 
 extern "C" __global__ void TILE_BOUNDS outer(const OuterArgs args) {
+    await_turn();
     to_floats(multiply<true, true>(Dense<SIZE_M>{args.a}, Dense<SIZE_N>{args.b}), args.out);
 }
 #endif
@@ -23,6 +25,7 @@ extern "C" __global__ void TILE_BOUNDS outer(const OuterArgs args) {
 #include "cu/gemm/to_update.cuh"
 
 extern "C" __global__ void TILE_BOUNDS outer_update(const OuterArgs args) {
+    await_turn();
     to_update(multiply<true, true>(Dense<SIZE_M>{args.a}, Dense<SIZE_N>{args.b}), args.update);
 }
 #endif

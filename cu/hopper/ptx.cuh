@@ -12,6 +12,11 @@ struct alignas(128) TensorMap {
 };
 #define TENSOR_MAP const __grid_constant__ TensorMap
 
+// Maps are parameters, which no other kernel writes, so they can be fetched before a kernel's turn.
+INLINE void prefetch_maps(const TensorMap &a, const TensorMap &b) {
+    if (threadIdx.x == 0) asm volatile("prefetch.tensormap [%0]; prefetch.tensormap [%1];" ::"l"(&a), "l"(&b));
+}
+
 // A kernel takes fewer registers than it could, so that the gradient exchange's kernels fit beside it.
 #if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1204
 #define HOPPER_BOUNDS(threads, registers) __maxnreg__(registers)

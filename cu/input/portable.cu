@@ -30,6 +30,7 @@ INLINE Vector make_vector(const ImageView &view, const LevelMap *maps, uint32_t 
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) input_fill(const InputArgs args) {
+    await_turn();
     __shared__ ImageView chosen;
     __shared__ LevelMap maps[NORMALIZED_CHANNELS];
     const int row = blockIdx.x / BLOCKS_PER_IMAGE;

@@ -25,7 +25,10 @@ INLINE void add_to_tally(const ScoreArgs &args) {
 }
 
 #ifdef ENTRY_tally
-extern "C" __global__ void tally(const ScoreArgs args) { add_to_tally(args); }
+extern "C" __global__ void tally(const ScoreArgs args) {
+    await_turn();
+    add_to_tally(args);
+}
 #endif
 
 #ifdef ENTRY_loss
@@ -84,6 +87,7 @@ INLINE void write_row(const LossArgs &args, int row, int label, float largest, f
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) loss(const ScoreArgs scoring) {
+    await_turn();
     const LossArgs &args = scoring.loss;
     int team = (blockIdx.x * THREADS + threadIdx.x) / TEAM;
     int row = min(team, args.rows - 1); // teams past the end still take part in their warp's shuffles

@@ -16,7 +16,7 @@ static void plan_twin(LaunchList *list, const char *name, void (*run)(const void
 /* How many windows can overlap one pixel, along one side. */
 static int32_t cover(int side, int stride, int windows) { return (int32_t)smaller(divide_up(side, stride), windows); }
 
-static void plan_kernel(LaunchList *list, const char *entry, const PoolArgs *args) {
+static void plan_kernel(LaunchList *list, const char *entry, const PoolArgs *args, bool forward) {
     Window window = args->window;
     assert(args->average || window.h * window.w <= MAX_POOL_PLACES);
     const Define defines[] = {{"X_H", args->x.h},
@@ -32,12 +32,13 @@ static void plan_kernel(LaunchList *list, const char *entry, const PoolArgs *arg
                               {"AVERAGE", args->average},
                               {"KEEP_CHOICES", args->choices != NULL},
                               {0}};
-    epilogue_stream(list, "cu/pool/portable.cu", entry, args, sizeof *args, &args->epilogue, defines);
+    epilogue_stream(
+        list, (StreamKernel){"cu/pool/portable.cu", entry, args, sizeof *args, &args->epilogue, defines, forward});
 }
 
 void pool_forward_launch(LaunchList *list, const PoolArgs *args) {
     if (list->target.tier == TIER_CPU) plan_twin(list, "pool_forward", pool_forward_twin, args, args->x);
-    else plan_kernel(list, "pool_forward", args);
+    else plan_kernel(list, "pool_forward", args, true);
 }
 
 static bool suits_cells(const PoolArgs *args) {
@@ -47,5 +48,5 @@ static bool suits_cells(const PoolArgs *args) {
 
 void pool_backward_launch(LaunchList *list, const PoolArgs *args) {
     if (list->target.tier == TIER_CPU) plan_twin(list, "pool_backward", pool_backward_twin, args, args->y);
-    else plan_kernel(list, suits_cells(args) ? "pool_backward_cells" : "pool_backward", args);
+    else plan_kernel(list, suits_cells(args) ? "pool_backward_cells" : "pool_backward", args, false);
 }

@@ -77,6 +77,7 @@ INLINE Floats maximum(const PoolArgs &args, Position corner, uint32_t pixel) {
 }
 
 extern "C" __global__ void STREAM_BOUNDS pool_forward(const PoolArgs args) {
+    await_turn();
     stream_through(args.epilogue, [&](uint32_t pixel) {
         Position y = position_of<Y_H, Y_W>(pixel);
         Position corner = {y.image, y.row * STRIDE - PAD, y.column * STRIDE - PAD};
@@ -133,6 +134,7 @@ INLINE Floats gather(const PoolArgs &args, Position x) {
 }
 
 extern "C" __global__ void STREAM_BOUNDS pool_backward(const PoolArgs args) {
+    await_turn();
     stream_through(args.epilogue, [&](uint32_t pixel) { return gather(args, position_of<X_H, X_W>(pixel)); });
 }
 
@@ -171,6 +173,7 @@ INLINE void finish_cell(const PoolArgs &args, Output &output, Position cell) {
 }
 
 extern "C" __global__ void STREAM_BOUNDS pool_backward_cells(const PoolArgs args) {
+    await_turn();
     uint32_t cells = stream_has_vector() ? args.x.n * CELLS_H * CELLS_W : 0;
     Output output(args.epilogue, stream_vector());
     for (uint32_t cell = blockIdx.x * STREAM_ROWS + threadIdx.x / STREAM_LANES; cell < cells;

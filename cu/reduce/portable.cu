@@ -4,6 +4,7 @@
 // kernel that needs more waits for the convolution to end, at every step of the ring. So these have one block an SM,
 // of 128 threads with 32 registers, and make up for being few by keeping several 16-byte loads in flight.
 #include "cu/reduce/args.h"
+#include "cu/turn.cuh"
 
 // Asking for 16 blocks an SM caps the registers at 32. Only these cards hold so many.
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
@@ -42,8 +43,14 @@ template <bool ADD, int BATCH> static __device__ __forceinline__ void reduce(con
     if (thread < args.count % 4) move<ADD, 1>(args.to + 4 * quads + thread, args.from + 4 * quads + thread);
 }
 
-SLIM_KERNEL reduce_add(const ReduceArgs args) { reduce<true, 2>(args); }
-SLIM_KERNEL reduce_copy(const ReduceArgs args) { reduce<false, 4>(args); }
+SLIM_KERNEL reduce_add(const ReduceArgs args) {
+    await_turn();
+    reduce<true, 2>(args);
+}
+SLIM_KERNEL reduce_copy(const ReduceArgs args) {
+    await_turn();
+    reduce<false, 4>(args);
+}
 
 template <typename Value> static __device__ __forceinline__ void sum_at(const SumAllArgs &args, uint32_t index) {
     Value sum = ((const Value *)args.arrays[0])[index];
@@ -54,6 +61,7 @@ template <typename Value> static __device__ __forceinline__ void sum_at(const Su
 }
 
 SLIM_KERNEL sum_all(const SumAllArgs args) {
+    await_turn();
     uint32_t quads = args.count / 4, thread = blockIdx.x * THREADS + threadIdx.x;
 #pragma unroll 1
     for (uint32_t i = thread; i < quads; i += gridDim.x * THREADS) sum_at<float4>(args, i);

@@ -2,6 +2,7 @@
 #include "cu/update/update.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS) update(const UpdateArgs args) {
+    await_turn();
     int64_t first = ((int64_t)blockIdx.x * THREADS + threadIdx.x) * PER_THREAD;
     if (first >= args.count) return;
     Packed<float, PER_THREAD> gradient = *(const Packed<float, PER_THREAD> *)(args.gradient + first);

@@ -24,6 +24,7 @@ static void launch_forward(LaunchList *list, const Binding *binding, const Op *o
                           .squares = bound(binding, op->reads[4]),
                           .running_mean = bound(binding, op->writes[0]),
                           .running_variance = bound(binding, op->writes[1]),
+                          .winners = bound(binding, op->writes[2]),
                           .step = binding->step,
                           .epilogue = bound_epilogue(binding, op)};
     batchnorm_forward_launch(list, &args);
@@ -37,13 +38,32 @@ static void launch_backward(LaunchList *list, const Binding *binding, const Op *
                                   .squares = bound(binding, op->reads[4]),
                                   .dy_sums = bound(binding, op->reads[5]),
                                   .dy_products = bound(binding, op->reads[6]),
+                                  .dy_choices = bound(binding, op->reads[7]),
                                   .scale_gradient = bound(binding, op->writes[0]),
                                   .step = binding->step,
                                   .epilogue = bound_epilogue(binding, op)};
     batchnorm_backward_launch(list, &args);
 }
 
-static const OpType normalize = {"batchnorm", launch_forward}, gradient = {"batchnorm dx", launch_backward};
+static const OpType normalize = {"batchnorm", .launch = launch_forward};
+
+/* Behind a 2x2 maximum, three quarters of dy are zeros. So dy stays pooled until this operation reads it, and its
+ * sums are taken against the values of x that won, which the forward pass sets aside. */
+static void keep_dy_pooled(Graph *graph, Op *op) {
+    TensorId x = op->reads[0], dy = op->reads[1];
+    Op *above = graph_maker(graph, dy);
+    TensorId choices = above->stages[STAGE_UNPOOL].reads;
+    if (!choices || above->stages[STAGE_SUMS].reads != x || graph_readers(graph, dy) > 1) return;
+    Op *pooling = graph_maker(graph, choices);
+    if (pooling->type != &normalize || pooling->reads[0] != x) return;
+
+    above->stages[STAGE_SUMS].reads = pooling->writes[2] = graph_tensor(graph, above->shape);
+    above->stages[STAGE_UNPOOL] = (Stage){0};
+    graph_reshape(graph, dy, above->shape);
+    op->reads[7] = choices;
+}
+
+static const OpType gradient = {"batchnorm dx", launch_backward, keep_dy_pooled};
 
 static TensorId float_per_channel(Graph *graph, TensorId x) {
     return graph_bytes(graph, (size_t)graph_shape(graph, x).c * sizeof(float));

@@ -35,9 +35,9 @@ static void launch_weight_gradient(LaunchList *list, const Binding *binding, con
     conv_weight_gradient_launch(list, &args);
 }
 
-static const OpType convolve = {"conv", launch_forward};
-static const OpType data_gradient = {"conv dx", launch_data_gradient};
-static const OpType weight_gradient = {"conv dw", launch_weight_gradient};
+static const OpType convolve = {"conv", .launch = launch_forward};
+static const OpType data_gradient = {"conv dx", .launch = launch_data_gradient};
+static const OpType weight_gradient = {"conv dw", .launch = launch_weight_gradient};
 
 static TensorId forward(Graph *graph, Node *node) { return layer_multiply(graph, node, &convolve); }
 

@@ -8,7 +8,7 @@ static void launch(LaunchList *list, const Binding *binding, const Op *op) {
     dropout_launch(list, &args);
 }
 
-static const OpType drop = {"dropout", launch}, gradient = {"dropout dx", launch};
+static const OpType drop = {"dropout", .launch = launch}, gradient = {"dropout dx", .launch = launch};
 
 static TensorId forward(Graph *graph, Node *node) {
     if (!graph->spec.training || node->layer->probability == 0) return node->x;

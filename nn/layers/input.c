@@ -6,7 +6,7 @@ static void launch(LaunchList *list, const Binding *binding, const Op *op) {
     loader_launch(binding->loader, list, binding->step, bound(binding, op->writes[0]), bound(binding, op->writes[1]));
 }
 
-static const OpType gather = {"gather", launch};
+static const OpType gather = {"gather", .launch = launch};
 
 static TensorId forward(Graph *graph, Node *node) {
     ImageShape image = node->layer->shape;

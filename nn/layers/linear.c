@@ -44,9 +44,9 @@ static void launch_weight_gradient(LaunchList *list, const Binding *binding, con
     outer_launch(list, &args);
 }
 
-static const OpType product = {"linear", launch_forward};
-static const OpType data_gradient = {"linear dx", launch_data_gradient};
-static const OpType weight_gradient = {"linear dw", launch_weight_gradient};
+static const OpType product = {"linear", .launch = launch_forward};
+static const OpType data_gradient = {"linear dx", .launch = launch_data_gradient};
+static const OpType weight_gradient = {"linear dw", .launch = launch_weight_gradient};
 
 static TensorId forward(Graph *graph, Node *node) { return layer_multiply(graph, node, &product); }
 

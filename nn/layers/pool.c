@@ -31,8 +31,10 @@ static void launch_backward(LaunchList *list, const Binding *binding, const Op *
     pool_backward_launch(list, &args);
 }
 
-static const OpType maximum = {"maxpool", launch_forward}, maximum_gradient = {"maxpool dx", launch_backward};
-static const OpType average = {"avgpool", launch_forward}, average_gradient = {"avgpool dx", launch_backward};
+static const OpType maximum = {"maxpool", .launch = launch_forward},
+                    maximum_gradient = {"maxpool dx", .launch = launch_backward};
+static const OpType average = {"avgpool", .launch = launch_forward},
+                    average_gradient = {"avgpool dx", .launch = launch_backward};
 
 TensorId pool_forward(Graph *graph, Node *node) {
     TensorId choices = node->kept[POOL_CHOICES];

@@ -20,7 +20,7 @@ static void launch_loss(LaunchList *list, const Binding *binding, const Op *op) 
     loss_launch(list, &args);
 }
 
-const OpType loss_op = {"loss", launch_loss};
+const OpType loss_op = {"loss", .launch = launch_loss};
 
 static void emit_loss(Graph *graph, TensorId logits) {
     TensorId gradient = graph->spec.training ? graph_tensor(graph, graph_shape(graph, logits)) : 0;

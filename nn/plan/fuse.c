@@ -1,6 +1,6 @@
 /* Fusion is one rule: a map moves into the epilogue of the operation that made its input, if
  *
- *     its stage comes after those already there,
+ *     its stage comes after those already there (an addition may also follow a ReLU),
  *     whatever else it reads exists by then, and
  *     nobody else needs the value in between. (Sums leave the value as it is, so they pass this test always.)
  *
@@ -49,16 +49,21 @@ static int last_stage(const Op *op) {
     return stage;
 }
 
+static bool adds_late(const Op *maker, int stage) {
+    return stage == STAGE_ADD && last_stage(maker) == STAGE_RELU && !maker->stages[STAGE_ADD].on;
+}
+
 static bool can_merge(const Graph *graph, const Use *uses, const Op *map) {
     TensorId in = map->reads[0];
     const Op *maker = &graph->ops[uses[in].maker];
     int stage = last_stage(map);
-    return maker->out == in && stage > last_stage(maker) && uses[map->stages[stage].reads].maker < uses[in].maker &&
-           (stage == STAGE_SUMS || uses[in].readers == 1);
+    return maker->out == in && (stage > last_stage(maker) || adds_late(maker, stage)) &&
+           uses[map->stages[stage].reads].maker < uses[in].maker && (stage == STAGE_SUMS || uses[in].readers == 1);
 }
 
 static void merge(Op *maker, const Op *map) {
     int stage = last_stage(map);
+    maker->add_late |= adds_late(maker, stage);
     maker->stages[stage] = map->stages[stage];
     if (map->out) maker->out = map->out;
 }
@@ -78,4 +83,6 @@ void fuse_maps(Graph *graph) {
     }
     graph->op_count = kept;
     free(uses);
+    for (Op *op = graph->ops; op < graph->ops + kept; op++)
+        if (op->type->refine) op->type->refine(graph, op);
 }

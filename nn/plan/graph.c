@@ -34,6 +34,11 @@ TensorId graph_tensor(Graph *graph, Shape shape) {
     return add_tensor(graph, (Tensor){.bytes = activation_bytes(graph, shape), .shape = shape, .bucket = -1});
 }
 
+void graph_reshape(Graph *graph, TensorId id, Shape shape) {
+    graph->tensors[id].shape = shape;
+    graph->tensors[id].bytes = activation_bytes(graph, shape);
+}
+
 TensorId graph_bytes(Graph *graph, size_t bytes) { return add_tensor(graph, (Tensor){.bytes = bytes, .bucket = -1}); }
 
 static const ParameterSlot *current_slot(const Graph *graph, int index) {
@@ -97,6 +102,24 @@ TensorList op_writes(const Op *op) {
     return list;
 }
 
+static int times_in(TensorList list, TensorId id) {
+    int times = 0;
+    for (int i = 0; i < list.count; i++) times += list.ids[i] == id;
+    return times;
+}
+
+Op *graph_maker(const Graph *graph, TensorId id) {
+    for (int i = 0; i < graph->op_count; i++)
+        if (times_in(op_writes(&graph->ops[i]), id)) return &graph->ops[i];
+    return NULL;
+}
+
+int graph_readers(const Graph *graph, TensorId id) {
+    int readers = 0;
+    for (int i = 0; i < graph->op_count; i++) readers += times_in(op_reads(&graph->ops[i]), id);
+    return readers;
+}
+
 void graph_run(Graph *graph, Op op) {
     op.layer = graph->layer;
     *APPEND(graph->ops, graph->op_count) = op;
@@ -120,7 +143,7 @@ static void launch_map(LaunchList *list, const Binding *binding, const Op *op) {
     map_launch(list, &args);
 }
 
-const OpType map_op = {"map", launch_map};
+const OpType map_op = {"map", .launch = launch_map};
 
 TensorId graph_map(Graph *graph, TensorId in, StageKind kind, Stage stage) {
     Op op = {.type = &map_op, .reads = {in}, .shape = graph_shape(graph, in)};
@@ -160,6 +183,7 @@ Epilogue bound_epilogue(const Binding *binding, const Op *op) {
                       .pool = stages[STAGE_POOL].on,
                       .pool_choices = bound(binding, stages[STAGE_POOL].writes[0]),
                       .addend = bound(binding, stages[STAGE_ADD].reads),
+                      .add_late = op->add_late,
                       .relu = stages[STAGE_RELU].on,
                       .relu_mask = bound(binding, stages[STAGE_RELU].writes[0]),
                       .gate = bound(binding, stages[STAGE_GATE].reads),

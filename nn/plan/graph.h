@@ -48,15 +48,17 @@ typedef struct {
     TensorId reads, writes[2];
 } Stage;
 
+typedef struct Graph Graph;
 typedef struct Op Op;
 typedef struct Binding Binding;
 
 typedef struct {
     const char *name;
     void (*launch)(LaunchList *list, const Binding *binding, const Op *op);
+    void (*refine)(Graph *graph, Op *op); /* optional: once the stages are fused, it may share work anew with others */
 } OpType;
 
-enum { MAX_READS = 7, MAX_WRITES = 2 };
+enum { MAX_READS = 8, MAX_WRITES = 3 };
 
 struct Op {
     const OpType *type;
@@ -66,6 +68,7 @@ struct Op {
     /* The epilogue, if there is one. */
     Shape shape; /* of the values that enter it */
     Stage stages[STAGE_COUNT];
+    bool add_late; /* after STAGE_RELU */
     TensorId out;
 };
 
@@ -84,7 +87,7 @@ typedef struct {
     TensorId x, dy;
 } FactorIds;
 
-typedef struct {
+struct Graph {
     const Model *model;
     const Storage *storage;
     GraphSpec spec;
@@ -96,7 +99,7 @@ typedef struct {
     FactorIds *factors; /* for each bucket */
 
     const Layer *layer; /* the one that is adding operations */
-} Graph;
+};
 
 /* Borrows the model and the storage. */
 Graph graph_start(const Model *model, const Storage *storage, const GraphSpec *spec);
@@ -135,6 +138,13 @@ typedef struct {
 
 TensorList op_reads(const Op *op);
 TensorList op_writes(const Op *op);
+
+/* The operation that writes a tensor, or NULL; and how many times operations read it. */
+Op *graph_maker(const Graph *graph, TensorId id);
+int graph_readers(const Graph *graph, TensorId id);
+
+/* Gives an activation or its gradient another shape. */
+void graph_reshape(Graph *graph, TensorId id, Shape shape);
 
 /* One worker's device memory. */
 struct Binding {

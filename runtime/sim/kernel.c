@@ -88,17 +88,17 @@ CUresult kernel_check_operands(const Kernel *kernel, Context *context) {
     return CUDA_SUCCESS;
 }
 
-CUresult sim_cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                            unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream,
-                            void **parameters, void **extra) {
-    (void)shared_bytes;
+CUresult sim_cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra) {
     BEGIN_CALL(CURRENT_CONTEXT);
     CUmodule module = (CUmodule)function;
+    CUstream stream = config->hStream;
     TRY(check_module(module));
     TRY(stream_resolve(&stream));
     if (stream->context != module->context)
         return refuse(CUDA_ERROR_INVALID_HANDLE, "%s is launched on another context's stream", module->image->entry);
-    if (!grid_x || !grid_y || !grid_z || !block_x || !block_y || !block_z || !parameters || extra)
+    bool has_threads = config->gridDimX && config->gridDimY && config->gridDimZ && config->blockDimX &&
+                       config->blockDimY && config->blockDimZ;
+    if (!has_threads || !parameters || extra)
         return refuse(CUDA_ERROR_INVALID_VALUE, "%s has an empty grid or no parameters", module->image->entry);
 
     Op op = {.kind = OP_KERNEL, .kernel.image = module->image};

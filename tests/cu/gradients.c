@@ -89,7 +89,7 @@ static uint8_t mask[ROOM], places[ROOM];
 static uint16_t choices[ROOM];
 
 static double stages_forward(void) {
-    MapArgs map = {x, {x_shape, PRECISION_FP32, true, true, bias, choices, .relu_mask = mask, .out = y}};
+    MapArgs map = {x, {x_shape, PRECISION_FP32, true, true, .bias = bias, choices, .relu_mask = mask, .out = y}};
     map_twin(&map);
     return reduce(epilogue_out_shape(&map.epilogue));
 }
@@ -129,8 +129,8 @@ static float sums[CHANNELS], squares[CHANNELS], running[2][CHANNELS];
 
 static double batchnorm_forward(void) {
     map_twin(&(MapArgs){x, {x_shape, PRECISION_FP32, .sums = sums, .products = squares, .step = &short_step}});
-    batchnorm_forward_twin(
-        &(BatchNormArgs){x, weights, bias, sums, squares, running[0], running[1], &short_step, store(x_shape, y)});
+    batchnorm_forward_twin(&(BatchNormArgs){x, weights, bias, sums, squares, running[0], running[1],
+                                            .step = &short_step, store(x_shape, y)});
     return reduce(x_shape);
 }
 
@@ -141,7 +141,8 @@ TEST(batchnorm_gradients_of_a_short_shard_match_finite_differences) {
     map_twin(&(MapArgs){
         dy, {x_shape, PRECISION_FP32, .sums = bias_gradient, .products = products, .partner = x, .step = &short_step}});
     batchnorm_backward_twin(&(BatchNormGradientArgs){x, dy, weights, sums, squares, bias_gradient, products,
-                                                     weights_gradient, &short_step, store(x_shape, dx)});
+                                                     .scale_gradient = weights_gradient, &short_step,
+                                                     store(x_shape, dx)});
     check_gradient(batchnorm_forward, x, dx, shape_values(x_shape));
     check_gradient(batchnorm_forward, weights, weights_gradient, CHANNELS);
     check_gradient(batchnorm_forward, bias, bias_gradient, CHANNELS);

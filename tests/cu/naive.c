@@ -30,10 +30,12 @@ static double after_pool(const Epilogue *epilogue, const double *values, Index a
 static double after_gate(const Epilogue *epilogue, const double *values, Index at, int64_t i) {
     double value = epilogue->pool ? after_pool(epilogue, values, at, i) : after_bias(epilogue, values, at);
     int bit = 1 << at.c % VECTOR;
-    if (epilogue->addend) value = rounded(epilogue, value + twin_value(epilogue->addend, epilogue->precision, i));
+    double addend = epilogue->addend ? twin_value(epilogue->addend, epilogue->precision, i) : 0;
+    if (!epilogue->add_late) value = rounded(epilogue, value + addend);
     if (epilogue->relu && value < 0) value = 0;
     uint8_t *mask = epilogue->relu_mask;
     if (mask) mask[i / VECTOR] = (uint8_t)(value != 0 ? mask[i / VECTOR] | bit : mask[i / VECTOR] & ~bit);
+    if (epilogue->add_late) value = rounded(epilogue, value + addend);
     return !epilogue->gate || epilogue->gate[i / VECTOR] & bit ? value : 0;
 }
 

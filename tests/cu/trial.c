@@ -135,6 +135,7 @@ Epilogue trial_epilogue(Trial *trial, Shape shape, const char *words, double tol
     if (has_word(words, "bias")) stages.bias = trial_floats(trial, "bias", shape.c, -1, 1);
     if (has_word(words, "choices")) stages.pool_choices = trial_output(trial, "choices", VALUE_BYTE, 2 * vectors, 0);
     if (has_word(words, "add")) stages.addend = trial_input(trial, "addend", pooled, shape.c);
+    stages.add_late = has_word(words, "late");
     if (has_word(words, "mask")) stages.relu_mask = trial_output(trial, "mask", VALUE_BYTE, vectors, 0);
     if (has_word(words, "gate")) stages.gate = trial_bytes(trial, "gate", vectors, 256);
     if (has_word(words, "unpool")) stages.unpool_choices = trial_bytes(trial, "choices", 2 * vectors, 256);

@@ -95,8 +95,8 @@ int counted_samples(int batch, const char *words);
 /* A step in the middle of a run, with that many samples. */
 StepState *trial_step(Trial *trial, int batch, const char *words);
 
-/* Takes the tensors of the stages that `words` name: bias pool choices add relu mask gate unpool unstored sums products
- * partner short empty. The values are exact where `tolerance` is 0. */
+/* Takes the tensors of the stages that `words` name: bias pool choices add late relu mask gate unpool unstored sums
+ * products partner short empty. The values are exact where `tolerance` is 0. */
 Epilogue trial_epilogue(Trial *trial, Shape shape, const char *words, double tolerance);
 
 /* The same for an optimizer: momentum nesterov adamw decay. */

@@ -62,13 +62,23 @@ static const char UNUSUAL_MODEL[] = "input 3x8x8\nrelu\nbatchnorm\nadd with=inpu
 
 TEST(gradients_of_an_unusual_graph_match_finite_differences) { check_gradients(UNUSUAL_MODEL); }
 
+/* Pooled BatchNorms, one of them beside another on the same x, and skips that start from a pool and end after a ReLU.
+ */
+static const char POOLED_MODEL[] =
+    "input 3x8x8\nconv x out=5 kernel=3 pad=1 bias=no\nbatchnorm\nrelu\nmaxpool a kernel=2\n"
+    "batchnorm from=x\nmaxpool kernel=2\nadd b with=a\n"
+    "conv out=5 kernel=3 pad=1 bias=no\nbatchnorm\nrelu\nadd with=b\n"
+    "conv out=9 kernel=1 bias=no\nbatchnorm\nmaxpool kernel=2\nlinear out=classes\n";
+
+TEST(gradients_through_pooled_batchnorms_match_finite_differences) { check_gradients(POOLED_MODEL); }
+
 TEST(gradients_from_a_dense_input_match_finite_differences) {
     check_gradients("input 3x5x7\nlinear a out=9\nlinear from=input out=9\nadd with=a\nrelu\nlinear out=classes\n");
 }
 
 TEST(fusion_does_not_change_the_weights) {
-    const char *const models[] = {PLAIN_MODEL, RESIDUAL_MODEL, UNUSUAL_MODEL};
-    for (int i = 0; i < 6; i++) {
+    const char *const models[] = {PLAIN_MODEL, RESIDUAL_MODEL, UNUSUAL_MODEL, POOLED_MODEL};
+    for (int i = 0; i < 2 * COUNT_OF(models); i++) {
         Lab *lab = lab_open(models[i / 2]);
         lab->options.precision = i % 2 ? PRECISION_BF16 : PRECISION_FP32;
         lab_train(lab, "fused");

@@ -157,6 +157,14 @@ TEST(a_residual_block_needs_no_pass_for_its_add_or_relu) {
     summary_free(&summary);
 }
 
+TEST(gradients_stay_pooled_until_batchnorm_reads_them) {
+    Summary summary = summarize("resnet9", 8, 1);
+    CHECK_EQUAL(count_named(&summary, "batchnorm+pool+relu"), 3);
+    CHECK_EQUAL(count_named(&summary, "batchnorm+relu+add"), 2);
+    for (int i = 0; i < summary.operation_count; i++) CHECK(!strstr(summary.operations[i].name, "unpool"));
+    summary_free(&summary);
+}
+
 TEST(the_last_buckets_of_several_workers_are_small) {
     Summary summary = summarize("resnet50", 64, 8);
     int last = summary.bucket_count - 1;

@@ -71,6 +71,12 @@ TEST(driver_matches_cuda_h) {
     SAME(sizeof(CUdeviceptr));
     SAME(sizeof(CUtensorMap));
     fprintf(out, "_Static_assert(_Alignof(CUtensorMap) <= %zu, \"alignment\");\n", _Alignof(CUtensorMap));
+    SAME(sizeof(CUlaunchAttribute));
+    SAME(offsetof(CUlaunchAttribute, value.programmaticStreamSerializationAllowed));
+    SAME(sizeof(CUlaunchConfig));
+    SAME(offsetof(CUlaunchConfig, sharedMemBytes));
+    SAME(offsetof(CUlaunchConfig, hStream));
+    SAME(offsetof(CUlaunchConfig, numAttrs));
     SAME(sizeof(CUdevResource));
     SAME(offsetof(CUdevResource, sm.smCount));
     compile();

@@ -43,7 +43,6 @@ template <typename A, typename B> auto max(A a, B b) { return a > b ? a : b; }
 
 inline uint32_t __float_as_uint(float value) { return __builtin_bit_cast(uint32_t, value); }
 inline float __uint_as_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
-template <typename Type> Type __ldg(const Type *address) { return *address; }
 inline void __trap() { __builtin_trap(); }
 
 template <typename Type> Type atomicAdd(Type *address, Type value) {

@@ -25,7 +25,7 @@ static CUfunction load_function(void) {
 
 static CUresult launch(CUfunction function, CUstream stream, int32_t *operand) {
     void *parameters[] = {&(AddArgs){.from = operand}};
-    return RESULT(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, parameters, NULL));
+    return RESULT(cuLaunchKernelEx(&(CUlaunchConfig){1, 1, 1, 1, 1, 1, .hStream = stream}, function, parameters, NULL));
 }
 
 TEST(kernels_launch_only_in_their_own_context) {

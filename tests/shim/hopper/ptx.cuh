@@ -22,6 +22,7 @@ void start_thread(void (*kernel)(Args, TensorMap, TensorMap), const World *its_w
     kernel(*(const Args *)call->args, {call->views[0]}, {call->views[1]});
 }
 
+INLINE void prefetch_maps(const TensorMap &, const TensorMap &) {}
 template <uint32_t COUNT> INLINE void give_up_registers() {}
 template <uint32_t COUNT> INLINE void claim_registers() {}
 

@@ -1,0 +1,17 @@
+// Kernels that follow one another leave the card idle for a microsecond or two in between. From Hopper on, the runtime
+// shortens that by letting a kernel start before the one ahead of it has quite ended.
+//
+// So every kernel begins with await_turn(), and touches no memory before it. That rules out __ldg() and __restrict__,
+// which would let the compiler move a load there.
+#pragma once
+
+// Returns when the kernel ahead has ended, and all that it wrote can be read. The next may start as this one's blocks
+// end, or at once behind a BRIEF one (cu/launch.h).
+static __device__ __forceinline__ void await_turn() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#if BRIEF
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+#endif
+}
