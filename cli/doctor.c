@@ -71,7 +71,7 @@ static bool run(Invocation *invocation, Error *error) {
 static const Example examples[] = {
     {"doctor", "Is anything wrong with this machine?"},
     {"doctor --model vgg16 --data photos --batch-size 32", "What holds this job back?"},
-    {"doctor --seconds 300 --report doctor.html", "Long enough for heat to show"},
+    {"doctor --seconds 120 --report doctor.html", "Long enough for heat to show"},
     {0},
 };
 
