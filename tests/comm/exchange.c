@@ -173,9 +173,17 @@ static void take_step(const Training *training, int rank, int step) {
     exchange_finish(worker);
 }
 
+/* Only the chief keeps a stored gradient's velocity. What another has queued there must not land after the gather. */
+static void spoil_unused_velocity(const Training *training, int rank) {
+    if (training->test.options.sync != SYNC_CHIEF || rank == 0) return;
+    float *velocity = training->memories[rank]->state.velocity;
+    CU(cuMemsetD8Async(address_of(velocity), 0xff, STORED * sizeof *velocity, training->replicas[rank].compute));
+}
+
 static void train(const Device *device, void *shared) {
     const Training *training = shared;
     for (int step = 0; step < STEPS; step++) take_step(training, device->index, step);
+    spoil_unused_velocity(training, device->index);
     exchange_gather_state(exchange_worker(training->exchange, device->index));
 }
 
