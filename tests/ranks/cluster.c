@@ -1,4 +1,5 @@
-/*     ./launch  ->  mpirun  ->  ./enter (in place of ssh)  ->  ./rank  ->  ringtrain */
+/*     ./launch  ->  mpirun  ->  ./enter (in place of ssh)  ->  ./rank  ->  ringtrain
+ *     ./launch  ->  srun    ->  a host's slurmd            ->  ./rank  ->  ringtrain */
 #include "tests/ranks/cluster.h"
 
 #include "base/file.h"
@@ -20,6 +21,7 @@
 typedef struct {
     const char *library, *program;
     const char *always, *on_loopback, *on_hosts; /* the last is followed by the list of hosts */
+    const char *slurm_plugin;
 } Mpi;
 
 static const Mpi MPIS[] = {
@@ -28,9 +30,10 @@ static const Mpi MPIS[] = {
      "--mca oob_tcp_if_include lo --mca btl self,vader",
      "--mca oob_tcp_keepalive_time 2 --mca oob_tcp_keepalive_intvl 1 --mca oob_tcp_keepalive_probes 3 "
      "--mca plm_rsh_agent \"$PWD/enter\" --mca plm_rsh_no_tree_spawn 1 --mca routed direct --mca btl self,vader,tcp "
-     "--mca btl_tcp_if_include " SUBNET "0/24 --mca oob_tcp_if_include " SUBNET "0/24 --mca rmaps seq --hostfile"},
+     "--mca btl_tcp_if_include " SUBNET "0/24 --mca oob_tcp_if_include " SUBNET "0/24 --mca rmaps seq --hostfile",
+     "pmix"},
     {"MPICH", "mpiexec.hydra", "", "-localhost 127.0.0.1",
-     "-launcher rsh -launcher-exec \"$PWD/enter\" -localhost " SUBNET "1 -genv UCX_TLS tcp,self -f"},
+     "-launcher rsh -launcher-exec \"$PWD/enter\" -localhost " SUBNET "1 -genv UCX_TLS tcp,self -f", "pmi2"},
 };
 
 static PRINTF_LIKE(1) bool shell(const char *format, ...) {
@@ -58,10 +61,14 @@ static const Mpi *find_mpi(bool own) {
     return mpi;
 }
 
-static void use_launcher(const Mpi *mpi, const char *placement, const char *host_file, int ranks) {
-    write_script("rank", heap_format("rank=${OMPI_COMM_WORLD_RANK:-$PMI_RANK}\necho $$ >pid-$rank\n"
+static void write_rank_script(void) {
+    write_script("rank", heap_format("rank=${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-$PMIX_RANK}}\necho $$ >pid-$rank\n"
                                      "exec '%s' \"$@\" $(cat flags-$rank 2>/dev/null)",
                                      test_binary()));
+}
+
+static void use_launcher(const Mpi *mpi, const char *placement, const char *host_file, int ranks) {
+    write_rank_script();
     write_script("launch", heap_format("export TMPDIR=$PWD\nexec %s %s %s %s -np %d ./rank \"$@\" </dev/null",
                                        mpi->program, mpi->always, placement, host_file, ranks));
     ringtrain_replace("./launch");
@@ -100,13 +107,32 @@ static void add_host(char host) {
                 host, host));
 }
 
-void cluster_of_hosts(const char *letters) {
-    const Mpi *mpi = find_mpi(true);
+static void make_hosts(const char *letters) {
     isolate();
     for (const char *host = letters; *host; host++) add_host(*host);
     write_script("enter", heap_format("cd \"${0%%/*}\"; h=$(cat name-$1); shift\nexec ip netns exec $h unshare --uts "
                                       "sh -c \"hostname host-$h; mount --bind disk-$h disk; $*\""));
+}
+
+void cluster_of_hosts(const char *letters) {
+    const Mpi *mpi = find_mpi(true);
+    make_hosts(letters);
     use_launcher(mpi, mpi->on_hosts, "hosts", (int)strlen(letters));
+}
+
+void cluster_under_slurm(void) {
+    const Mpi *mpi = find_mpi(true);
+    if (!shell("for p in slurmctld slurmd sbatch; do command -v $p >/dev/null || exit 1; done"))
+        test_skip("Slurm is not installed");
+    make_hosts("abc");
+    setenv("SLURM_CONF", "/run/slurm/slurm.conf", 1);
+    setenv("SLURM_MPI_TYPE", mpi->slurm_plugin, 1);
+    setenv("OMPI_MCA_pml", "ob1", 1);
+    setenv("UCX_TLS", "tcp,self", 1);
+    CHECK(shell("sh '%s/tests/ranks/slurm.sh' " SUBNET, test_source()));
+    write_rank_script();
+    write_script("launch", heap_copy("exec srun --nodes=3 --kill-on-bad-exit ./rank \"$@\" </dev/null"));
+    ringtrain_replace("./launch");
 }
 
 void cluster_add_flags(int rank, const char *flags) { CHECK(shell("echo '%s' >flags-%d", flags, rank)); }

@@ -15,6 +15,9 @@ void cluster_under_wrong_launcher(int ranks);
  * into namespaces of its own first, so that neither links nor processes outlive it. */
 void cluster_of_hosts(const char *letters);
 
+/* The hosts "abc" as the nodes of a Slurm of the test's own, which srun, sbatch and scancel then talk to. */
+void cluster_under_slurm(void);
+
 /* More words for one rank, in all later runs. */
 void cluster_add_flags(int rank, const char *flags);
 
