@@ -61,22 +61,24 @@ static const Mpi *find_mpi(bool own) {
     return mpi;
 }
 
-static void write_rank_script(void) {
+static void launch_with(const char *launcher) {
     write_script("rank", heap_format("rank=${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-$PMIX_RANK}}\necho $$ >pid-$rank\n"
                                      "exec '%s' \"$@\" $(cat flags-$rank 2>/dev/null)",
                                      test_binary()));
+    write_script("launch", heap_format("export TMPDIR=$PWD\nexec %s ./rank \"$@\" </dev/null", launcher));
+    ringtrain_replace("./launch");
 }
 
-static void use_launcher(const Mpi *mpi, const char *placement, const char *host_file, int ranks) {
-    write_rank_script();
-    write_script("launch", heap_format("export TMPDIR=$PWD\nexec %s %s %s %s -np %d ./rank \"$@\" </dev/null",
-                                       mpi->program, mpi->always, placement, host_file, ranks));
-    ringtrain_replace("./launch");
+static void use_launcher(const Mpi *mpi, const char *before, const char *placement, const char *host_file, int ranks) {
+    char *launcher =
+        heap_format("%s %s %s %s %s -np %d", before, mpi->program, mpi->always, placement, host_file, ranks);
+    launch_with(launcher);
+    free(launcher);
 }
 
 static void use_loopback(const Mpi *mpi, int ranks) {
     setenv("UCX_TLS", "self,sm", 1);
-    use_launcher(mpi, mpi->on_loopback, "", ranks);
+    use_launcher(mpi, "", mpi->on_loopback, "", ranks);
 }
 
 void cluster_of_ranks(int ranks) { use_loopback(find_mpi(true), ranks); }
@@ -117,7 +119,7 @@ static void make_hosts(const char *letters) {
 void cluster_of_hosts(const char *letters) {
     const Mpi *mpi = find_mpi(true);
     make_hosts(letters);
-    use_launcher(mpi, mpi->on_hosts, "hosts", (int)strlen(letters));
+    use_launcher(mpi, "", mpi->on_hosts, "hosts", (int)strlen(letters));
 }
 
 void cluster_under_slurm(void) {
@@ -130,9 +132,13 @@ void cluster_under_slurm(void) {
     setenv("OMPI_MCA_pml", "ob1", 1);
     setenv("UCX_TLS", "tcp,self", 1);
     CHECK(shell("sh '%s/tests/ranks/slurm.sh' " SUBNET, test_source()));
-    write_rank_script();
-    write_script("launch", heap_copy("exec srun --nodes=3 --kill-on-bad-exit ./rank \"$@\" </dev/null"));
-    ringtrain_replace("./launch");
+    launch_with("srun --nodes=3 --kill-on-bad-exit");
+}
+
+void cluster_in_allocation(int ranks) {
+    cluster_under_slurm();
+    setenv("HYDRA_IFACE", "hub", 1); /* MPICH would have the nodes call this host by a name that they cannot reach */
+    use_launcher(find_mpi(true), "salloc --quiet --nodes=3", "", "", ranks);
 }
 
 void cluster_add_flags(int rank, const char *flags) { CHECK(shell("echo '%s' >flags-%d", flags, rank)); }

@@ -18,6 +18,9 @@ void cluster_of_hosts(const char *letters);
 /* The hosts "abc" as the nodes of a Slurm of the test's own, which srun, sbatch and scancel then talk to. */
 void cluster_under_slurm(void);
 
+/* The same, with ranks that the MPI's own launcher starts under salloc. */
+void cluster_in_allocation(int ranks);
+
 /* More words for one rank, in all later runs. */
 void cluster_add_flags(int rank, const char *flags);
 

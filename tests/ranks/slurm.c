@@ -28,18 +28,8 @@ SLOW_TEST(srun_without_a_plugin_trains_nothing) {
 
 /* mpirun starts its helpers with srun, so the ranks inherit a count of tasks that is not theirs. */
 SLOW_TEST(mpirun_works_inside_an_allocation) {
-    cluster_under_slurm();
-    if (!strstr(library_name(), "Open MPI")) test_skip("the flags are Open MPI's");
-    CHECK_EQUAL(shell("salloc --quiet --nodes=3 $(command -v mpirun.openmpi || echo mpirun) --allow-run-as-root "
-                      "--bind-to none -np 6 --oversubscribe ringtrain " TRAIN "--json >result </dev/null"),
-                0);
-    Error error;
-    Json result;
-    char *text = file_read("result", 1 << 20, NULL, &error);
-    CHECK_OK(text && json_parse(text, strlen(text), &result, &error), error);
-    CHECK_EQUAL(member_array(&result, "replica_checksums")->count, 6);
-    json_free(&result);
-    free(text);
+    cluster_in_allocation(6);
+    CHECK_EQUAL(member_array(ringtrain_json(TRAIN), "replica_checksums")->count, 6);
 }
 
 static void await_output(int job, const char *text) {
