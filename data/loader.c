@@ -13,6 +13,8 @@
 #include "runtime/stream.h"
 #include "runtime/trace.h"
 
+#include <math.h>
+
 /* Two marks on the worker's stream: it has run out of work, and it has the next batch. */
 typedef struct {
     CUevent asked, served;
@@ -33,6 +35,7 @@ struct Loader {
     Turn turns[TURNS];
     int64_t batches;
     double waited_seconds; /* of turns whose events have been reused */
+    double blocked_seconds;
 };
 
 static bool streams(const Loader *loader) { return !loader->spec.split->slots; }
@@ -130,7 +133,9 @@ void loader_next(Loader *loader, const StepState *state, CUstream stream) {
 
     Error error;
     event_wait(loader->landed); /* the last block is about to go back to the decoders */
+    double asked = provider->now();
     const void *block = prefetch_take(loader->prefetcher, state, &error);
+    loader->blocked_seconds += provider->now() - asked;
     if (!block) {
         error_set(&error, error.status, "%s" SKIP_ADVICE, error.message);
         fatal_error(&error);
@@ -148,4 +153,9 @@ double loader_waited_seconds(const Loader *loader) {
     double seconds = loader->waited_seconds;
     for (int i = 0; i < TURNS && i < loader->batches; i++) seconds += turn_seconds(&loader->turns[i]);
     return seconds;
+}
+
+/* The host runs ahead of the device, so it can wait for decoders while the device still has work. */
+double loader_decode_wait_seconds(const Loader *loader) {
+    return fmin(loader->blocked_seconds, loader_waited_seconds(loader));
 }

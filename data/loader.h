@@ -45,5 +45,7 @@ void loader_start(Loader *loader, CUstream stream);
  * not decode is named on stderr and ends the process with STATUS_BAD_INPUT. */
 void loader_next(Loader *loader, const StepState *state, CUstream stream);
 
-/* For how long in all the device has had nothing to do because loader_next() was waiting for decoders. */
+/* For how long in all the device has waited for its batches, and at most how much of that was for decoders. The rest
+ * was for uploads. */
 double loader_waited_seconds(const Loader *loader);
+double loader_decode_wait_seconds(const Loader *loader);

@@ -70,10 +70,11 @@ typedef struct {
     int workers;
     uint64_t replica_checksums[MAX_DEVICES];
     size_t peak_device_bytes;
-    double seconds;       /* of trainer_run() */
-    double input_seconds; /* for how many of them the worst-fed worker waited for decoders */
-    int64_t steps;        /* done so far, earlier runs included */
-    bool stopped;         /* by `stop`. Then `save` was not written */
+    double seconds;        /* of trainer_run() */
+    double input_seconds;  /* for how many of them the worst-fed worker waited for its images */
+    double decode_seconds; /* the part of that for decoders; the rest is for uploads */
+    int64_t steps;         /* done so far, earlier runs included */
+    bool stopped;          /* by `stop`. Then `save` was not written */
 } TrainResult;
 
 typedef struct Trainer Trainer;
@@ -97,7 +98,7 @@ typedef struct {
     double compute_ms;       /* forward, backward and the updates that run in line with them */
     double communication_ms; /* what computing does not hide: the shortest of the waits for the exchange */
     double waiting_ms;       /* what the others wait on top of that, for the slowest */
-    double input_ms;         /* idle, because the decoders are late */
+    double input_ms;         /* idle, because the decoders or the uploads are late */
     double launch_ms;        /* idle, because the host is late */
 } StepSplit;
 

@@ -77,9 +77,9 @@ static void add_split(Table *table, const ScalingRow *row) {
 
 /* Of the chosen scheme on the most workers. */
 static void name_cause(const Scaling *scaling, char *text, size_t size) {
-    static const char *const causes[STEP_PARTS] = {"computing", "communication that computing does not hide",
-                                                   "waiting for the slowest worker", "waiting for images to be decoded",
-                                                   "waiting for the host to launch work"};
+    static const char *const causes[STEP_PARTS] = {
+        "computing", "communication that computing does not hide", "waiting for the slowest worker",
+        "waiting for images to be decoded and uploaded", "waiting for the host to launch work"};
     const ScalingRow *row = scaling_choose(scaling);
     while (row + 1 < scaling->rows + scaling->row_count && row[1].sync == row->sync) row++;
     StepParts parts = step_parts(&row->split);

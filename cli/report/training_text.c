@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The share of a run's time from which waiting for decoders is worth a line. */
+/* The share of a run's time from which waiting for images is worth a line. */
 static const double INPUT_BOUND_SHARE = 0.05;
 
 static double profile_ms(const Summary *profile) {
@@ -67,6 +67,14 @@ bool train_report_input_bound(const TrainReport *report) {
     return report->result.input_seconds > INPUT_BOUND_SHARE * report->result.seconds;
 }
 
+static void print_input_wait(const TrainResult *result, FILE *file) {
+    bool decoders = result->decode_seconds > result->input_seconds / 2;
+    fprintf(file, "the input is the bottleneck: %.0f%% of the time went to waiting for images to be %s would help\n",
+            100 * result->input_seconds / result->seconds,
+            decoders ? "decoded; more cores or smaller files"
+                     : "uploaded; a faster PCIe link, or a set that stays on the GPU,");
+}
+
 void train_report_print(const TrainReport *report, FILE *file) {
     const TrainResult *result = &report->result;
     int64_t steps = result->steps - report->facts->first_step;
@@ -77,12 +85,7 @@ void train_report_print(const TrainReport *report, FILE *file) {
             devices);
     free(devices);
     for (int i = 0; i < report->card_count; i++) print_card(&report->cards[i], file);
-    if (train_report_input_bound(report))
-        fprintf(
-            file,
-            "the input is the bottleneck: %.0f%% of the time went to waiting for images to be decoded; more cores or "
-            "smaller files would help\n",
-            100 * result->input_seconds / result->seconds);
+    if (train_report_input_bound(report)) print_input_wait(result, file);
     if (report->options->save) fprintf(file, "saved: %s\n", report->options->save);
     print_replicas(result, file);
     if (steps) fprintf(file, "final loss: %.4f\n", result->final_loss);

@@ -26,8 +26,10 @@ static void look_at_input(const Checkup *checkup, Finding *finding) {
 const Check input_bound_check = {
     .id = "input-bound",
     .look = look_at_input,
-    .advice = "Store the images at about the model's input size, on a local disk, and give the process more cores. A "
-              "set that fits in memory is uploaded only once, unless --stream is given.",
+    .advice =
+        "If it is the upload, use a faster PCIe slot. Otherwise store the images at about the model's input size, "
+        "on a local disk, and give the process more cores. A set that fits in memory is uploaded only once, unless "
+        "--stream is given.",
 };
 
 static void look_at_launching(const Checkup *checkup, Finding *finding) {

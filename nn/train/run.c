@@ -92,10 +92,10 @@ static bool run_legs(Trainer *trainer, TrainResult *result, Error *error) {
     return true;
 }
 
-static double longest_input_wait(const Fleet *fleet) {
+static double longest_wait(const Fleet *fleet, double (*waited)(const Loader *)) {
     double seconds[MAX_DEVICES];
     for (int rank = fleet->own.first; rank < fleet->own.end; rank++)
-        seconds[rank] = loader_waited_seconds(fleet->nets[rank]->train.loader);
+        seconds[rank] = waited(fleet->nets[rank]->train.loader);
     return roster_largest(fleet->devices, seconds);
 }
 
@@ -111,7 +111,8 @@ bool trainer_run(Trainer *trainer, TrainResult *result, Error *error) {
     result->steps = trainer->position.step;
     for (int rank = 0; rank < result->workers; rank++)
         result->replica_checksums[rank] = trainer->board.logs[rank].checksum;
-    result->input_seconds = longest_input_wait(&trainer->fleet);
+    result->input_seconds = longest_wait(&trainer->fleet, loader_waited_seconds);
+    result->decode_seconds = longest_wait(&trainer->fleet, loader_decode_wait_seconds);
     result->seconds = provider->now() - started;
     return true;
 }
