@@ -9,12 +9,10 @@
 #include <stdio.h>
 
 static void name_operation(const Op *op, OperationSummary *summary) {
-    static const char *const stages[STAGE_COUNT] = {"bias", "pool", "add", "relu", "gate", "unpool", "sums"};
+    static const char *const stages[STAGE_COUNT] = {"bias", "pool", "add", "relu", "add", "gate", "unpool", "sums"};
     if (op->type != &map_op) PHRASE_ADD(summary->name, "", "%s", op->type->name);
-    for (int i = 0; i < STAGE_COUNT; i++) {
-        int stage = op->add_late && (i == STAGE_ADD || i == STAGE_RELU) ? STAGE_ADD + STAGE_RELU - i : i;
-        if (op->stages[stage].on) PHRASE_ADD(summary->name, "+", "%s", stages[stage]);
-    }
+    for (int i = 0; i < STAGE_COUNT; i++)
+        if (op->stages[i].on) PHRASE_ADD(summary->name, "+", "%s", stages[i]);
     PHRASE_ADD(summary->layer, "", "%s", layer_label(op->layer).text);
 }
 

@@ -49,12 +49,12 @@ static const OpType normalize = {"batchnorm", .launch = launch_forward};
 
 /* Behind a 2x2 maximum, three quarters of dy are zeros. So dy stays pooled until this operation reads it, and its
  * sums are taken against the values of x that won, which the forward pass sets aside. */
-static void keep_dy_pooled(Graph *graph, Op *op) {
+static void keep_dy_pooled(Graph *graph, const Use *uses, Op *op) {
     TensorId x = op->reads[0], dy = op->reads[1];
-    Op *above = graph_maker(graph, dy);
+    Op *above = &graph->ops[uses[dy].maker];
     TensorId choices = above->stages[STAGE_UNPOOL].reads;
-    if (!choices || above->stages[STAGE_SUMS].reads != x || graph_readers(graph, dy) > 1) return;
-    Op *pooling = graph_maker(graph, choices);
+    if (!choices || above->stages[STAGE_SUMS].reads != x || uses[dy].readers > 1) return;
+    Op *pooling = &graph->ops[uses[choices].maker];
     if (pooling->type != &normalize || pooling->reads[0] != x) return;
 
     above->stages[STAGE_SUMS].reads = pooling->writes[2] = graph_tensor(graph, above->shape);

@@ -28,48 +28,41 @@ void fuse_reorder(Node *nodes, int count) {
     }
 }
 
-typedef struct {
-    int maker; /* an operation, or -1 for a parameter */
-    int readers;
-} Use;
-
-static Use *count_readers(const Graph *graph) {
-    Use *uses = NEW(Use, (size_t)graph->tensor_count);
-    for (int id = 0; id < graph->tensor_count; id++) uses[id] = (Use){-1, graph->tensors[id].home == HOME_FACTORS};
-    for (int i = 0; i < graph->op_count; i++) {
-        TensorList reads = op_reads(&graph->ops[i]);
-        for (int j = 0; j < reads.count; j++) uses[reads.ids[j]].readers++;
-    }
-    return uses;
-}
-
 static int last_stage(const Op *op) {
     int stage = STAGE_COUNT - 1;
     while (stage >= 0 && !op->stages[stage].on) stage--;
     return stage;
 }
 
-static bool adds_late(const Op *maker, int stage) {
-    return stage == STAGE_ADD && last_stage(maker) == STAGE_RELU && !maker->stages[STAGE_ADD].on;
+/* The stage that a map would be in the maker's epilogue, which has one addend. */
+static int stage_in(const Op *maker, const Op *map) {
+    int stage = last_stage(map);
+    bool late = stage == STAGE_ADD && maker->stages[STAGE_RELU].on && !maker->stages[STAGE_ADD].on;
+    return late ? STAGE_LATE_ADD : stage;
 }
 
 static bool can_merge(const Graph *graph, const Use *uses, const Op *map) {
     TensorId in = map->reads[0];
     const Op *maker = &graph->ops[uses[in].maker];
     int stage = last_stage(map);
-    return maker->out == in && (stage > last_stage(maker) || adds_late(maker, stage)) &&
+    return maker->out == in && stage_in(maker, map) > last_stage(maker) &&
            uses[map->stages[stage].reads].maker < uses[in].maker && (stage == STAGE_SUMS || uses[in].readers == 1);
 }
 
 static void merge(Op *maker, const Op *map) {
-    int stage = last_stage(map);
-    maker->add_late |= adds_late(maker, stage);
-    maker->stages[stage] = map->stages[stage];
+    maker->stages[stage_in(maker, map)] = map->stages[last_stage(map)];
     if (map->out) maker->out = map->out;
 }
 
+static void refine(Graph *graph) {
+    Use *uses = graph_uses(graph);
+    for (Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
+        if (op->type->refine) op->type->refine(graph, uses, op);
+    free(uses);
+}
+
 void fuse_maps(Graph *graph) {
-    Use *uses = count_readers(graph);
+    Use *uses = graph_uses(graph);
     int kept = 0;
     for (int i = 0; i < graph->op_count; i++) {
         Op op = graph->ops[i];
@@ -83,6 +76,5 @@ void fuse_maps(Graph *graph) {
     }
     graph->op_count = kept;
     free(uses);
-    for (Op *op = graph->ops; op < graph->ops + kept; op++)
-        if (op->type->refine) op->type->refine(graph, op);
+    refine(graph);
 }

@@ -102,22 +102,15 @@ TensorList op_writes(const Op *op) {
     return list;
 }
 
-static int times_in(TensorList list, TensorId id) {
-    int times = 0;
-    for (int i = 0; i < list.count; i++) times += list.ids[i] == id;
-    return times;
-}
-
-Op *graph_maker(const Graph *graph, TensorId id) {
-    for (int i = 0; i < graph->op_count; i++)
-        if (times_in(op_writes(&graph->ops[i]), id)) return &graph->ops[i];
-    return NULL;
-}
-
-int graph_readers(const Graph *graph, TensorId id) {
-    int readers = 0;
-    for (int i = 0; i < graph->op_count; i++) readers += times_in(op_reads(&graph->ops[i]), id);
-    return readers;
+Use *graph_uses(const Graph *graph) {
+    Use *uses = NEW(Use, (size_t)graph->tensor_count);
+    for (int id = 0; id < graph->tensor_count; id++) uses[id] = (Use){-1, graph->tensors[id].home == HOME_FACTORS};
+    for (int i = 0; i < graph->op_count; i++) {
+        TensorList reads = op_reads(&graph->ops[i]), writes = op_writes(&graph->ops[i]);
+        for (int j = 0; j < reads.count; j++) uses[reads.ids[j]].readers++;
+        for (int j = 0; j < writes.count; j++) uses[writes.ids[j]].maker = i;
+    }
+    return uses;
 }
 
 void graph_run(Graph *graph, Op op) {
@@ -177,13 +170,14 @@ void *bound(const Binding *binding, TensorId id) {
 
 Epilogue bound_epilogue(const Binding *binding, const Op *op) {
     const Stage *stages = op->stages;
+    bool add_late = stages[STAGE_LATE_ADD].on;
     return (Epilogue){.shape = op->shape,
                       .precision = binding->graph->spec.precision,
                       .bias = bound(binding, stages[STAGE_BIAS].reads),
                       .pool = stages[STAGE_POOL].on,
                       .pool_choices = bound(binding, stages[STAGE_POOL].writes[0]),
-                      .addend = bound(binding, stages[STAGE_ADD].reads),
-                      .add_late = op->add_late,
+                      .addend = bound(binding, stages[add_late ? STAGE_LATE_ADD : STAGE_ADD].reads),
+                      .add_late = add_late,
                       .relu = stages[STAGE_RELU].on,
                       .relu_mask = bound(binding, stages[STAGE_RELU].writes[0]),
                       .gate = bound(binding, stages[STAGE_GATE].reads),

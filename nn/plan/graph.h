@@ -33,13 +33,14 @@ typedef struct {
 
 /* In the order in which an epilogue applies them. */
 typedef enum {
-    STAGE_BIAS,   /* reads the bias */
-    STAGE_POOL,   /* writes the choices */
-    STAGE_ADD,    /* reads the addend */
-    STAGE_RELU,   /* writes the mask */
-    STAGE_GATE,   /* reads a mask */
-    STAGE_UNPOOL, /* reads choices */
-    STAGE_SUMS,   /* writes the sums; may read a partner and write the products */
+    STAGE_BIAS,     /* reads the bias */
+    STAGE_POOL,     /* writes the choices */
+    STAGE_ADD,      /* reads the addend */
+    STAGE_RELU,     /* writes the mask */
+    STAGE_LATE_ADD, /* in place of STAGE_ADD */
+    STAGE_GATE,     /* reads a mask */
+    STAGE_UNPOOL,   /* reads choices */
+    STAGE_SUMS,     /* writes the sums; may read a partner and write the products */
     STAGE_COUNT
 } StageKind;
 
@@ -48,6 +49,11 @@ typedef struct {
     TensorId reads, writes[2];
 } Stage;
 
+typedef struct {
+    int maker;   /* the operation that writes a tensor, or -1 for a parameter */
+    int readers; /* the exchange counts as one */
+} Use;
+
 typedef struct Graph Graph;
 typedef struct Op Op;
 typedef struct Binding Binding;
@@ -55,7 +61,9 @@ typedef struct Binding Binding;
 typedef struct {
     const char *name;
     void (*launch)(LaunchList *list, const Binding *binding, const Op *op);
-    void (*refine)(Graph *graph, Op *op); /* optional: once the stages are fused, it may share work anew with others */
+    /* Optional: once the stages are fused, it may share work anew with others. `uses` is from before any such change.
+     */
+    void (*refine)(Graph *graph, const Use *uses, Op *op);
 } OpType;
 
 enum { MAX_READS = 8, MAX_WRITES = 3 };
@@ -68,7 +76,6 @@ struct Op {
     /* The epilogue, if there is one. */
     Shape shape; /* of the values that enter it */
     Stage stages[STAGE_COUNT];
-    bool add_late; /* after STAGE_RELU */
     TensorId out;
 };
 
@@ -139,9 +146,8 @@ typedef struct {
 TensorList op_reads(const Op *op);
 TensorList op_writes(const Op *op);
 
-/* The operation that writes a tensor, or NULL; and how many times operations read it. */
-Op *graph_maker(const Graph *graph, TensorId id);
-int graph_readers(const Graph *graph, TensorId id);
+/* One for each tensor, for free(). */
+Use *graph_uses(const Graph *graph);
 
 /* Gives an activation or its gradient another shape. */
 void graph_reshape(Graph *graph, TensorId id, Shape shape);
