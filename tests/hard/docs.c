@@ -49,11 +49,16 @@ static int run_for(int seconds, const char *command) {
     return status;
 }
 
+/* A described machine has the same GPUs everywhere, so asking it for more is the page's mistake. */
+static bool lacked_gpus(const char *command) {
+    if (shell("grep -Eq '^ringtrain: .*(no GPU|real GPU|no NVIDIA)' output") == 0) return true;
+    return !strstr(command, "--machine") && shell("grep -q '^ringtrain: .*needs as many devices' output") == 0;
+}
+
 static void run_command(const char *page, const char *command) {
     int status = run_for(MOST_SECONDS, command);
     if (status == TIMED_OUT && shell("grep -q '^slow ' output") != 0) status = run_for(0, command);
-    bool needs_gpu = status == STATUS_BAD_INPUT &&
-                     shell("grep -Eq '^ringtrain: .*(no GPU|real GPU|no NVIDIA|needs as many devices)' output") == 0;
+    bool needs_gpu = status == STATUS_BAD_INPUT && lacked_gpus(command);
     bool failed = status != STATUS_DONE && status != TIMED_OUT && !needs_gpu;
     printf("%-7s %s: %s\n", failed ? "FAILED" : needs_gpu ? "no GPU" : status ? "stopped" : "done", page, command);
     if (failed) shell("tail -n 3 output");
