@@ -4,8 +4,12 @@
 #include "base/hash.h"
 #include "base/heap.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum { MAX_ENTRY_BYTES = 64 << 20 };
 
@@ -16,6 +20,7 @@ typedef struct {
 } Header;
 
 #define FORMAT "ringtrain cubin 1"
+#define EXTENSION ".kernel"
 
 /* NULL if there is no place for a cache. The XDG standard has relative paths ignored. */
 static char *cache_folder(void) {
@@ -25,7 +30,7 @@ static char *cache_folder(void) {
 }
 
 static char *entry_path(const char *folder, const char *key) {
-    return heap_format("%s/%016" PRIx64 ".kernel", folder, hash_add(HASH_START, key, strlen(key)));
+    return heap_format("%s/%016" PRIx64 EXTENSION, folder, hash_add(HASH_START, key, strlen(key)));
 }
 
 /* The byte after the entry is 0, so its strings end whatever it holds. */
@@ -51,6 +56,7 @@ bool cache_load(const char *key, Cubin *cubin) {
     size_t size_bytes;
     char *path = entry_path(folder, key), *entry = file_read(path, MAX_ENTRY_BYTES, &size_bytes, &ignored);
     bool hit = entry && parse_entry(entry, size_bytes, key, cubin);
+    if (hit) utimensat(AT_FDCWD, path, NULL, 0); /* for cache_trim() */
     free(entry);
     free(path);
     free(folder);
@@ -78,6 +84,47 @@ void cache_store(const char *key, const Cubin *cubin) {
     }
     free(path);
     free(folder);
+}
+
+typedef struct {
+    char name[16 + sizeof EXTENSION];
+    int64_t bytes;
+    time_t used;
+} Listing;
+
+static Listing *list_entries(DIR *folder, int *count) {
+    Listing *entries = NULL;
+    struct stat status;
+    for (const struct dirent *file; (file = readdir(folder));) {
+        bool ours = strspn(file->d_name, "0123456789abcdef") == 16 && strcmp(file->d_name + 16, EXTENSION) == 0;
+        if (!ours || fstatat(dirfd(folder), file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+        Listing *entry = APPEND(entries, *count);
+        *entry = (Listing){.bytes = status.st_size, .used = status.st_mtime};
+        memcpy(entry->name, file->d_name, sizeof entry->name);
+    }
+    return entries;
+}
+
+static int latest_first(const void *a, const void *b) {
+    time_t one = ((const Listing *)a)->used, other = ((const Listing *)b)->used;
+    return (one < other) - (one > other);
+}
+
+void cache_trim(int64_t most_bytes) {
+    char *path = cache_folder();
+    DIR *folder = path ? opendir(path) : NULL;
+    free(path);
+    if (!folder) return;
+    int count = 0;
+    Listing *entries = list_entries(folder, &count);
+    if (entries) qsort(entries, (size_t)count, sizeof *entries, latest_first);
+    int64_t bytes = 0;
+    for (int i = 0; i < count; i++) {
+        bytes += entries[i].bytes;
+        if (bytes > most_bytes) unlinkat(dirfd(folder), entries[i].name, 0);
+    }
+    free(entries);
+    closedir(folder);
 }
 
 void cubin_free(Cubin *cubin) {

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct {
     char *image;
@@ -16,5 +17,8 @@ typedef struct {
 /* `key` is all that the cubin depends on, as text. */
 bool cache_load(const char *key, Cubin *cubin);
 void cache_store(const char *key, const Cubin *cubin);
+
+/* Removes the entries that were used longest ago, until the rest fit. Other files in the folder stay. */
+void cache_trim(int64_t most_bytes);
 
 void cubin_free(Cubin *cubin);

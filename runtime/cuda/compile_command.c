@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_OPTIONS = MAX_DEFINES + 16 };
+enum { MAX_OPTIONS = MAX_DEFINES + 16, MOST_CACHE_BYTES = 256 << 20 };
 
 static struct {
     const char **paths, **texts;
@@ -80,13 +80,16 @@ static bool compile(const Nvrtc *nvrtc, const char *command, Cubin *cubin) {
     return compiled;
 }
 
+static void trim_cache(void) { cache_trim(MOST_CACHE_BYTES); }
+
 bool compile_command_run(const Nvrtc *nvrtc, const char *command, Cubin *cubin) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, gather_sources);
+    static pthread_once_t gathered = PTHREAD_ONCE_INIT, trimmed = PTHREAD_ONCE_INIT;
+    pthread_once(&gathered, gather_sources);
     char *key =
         heap_format("NVRTC %d.%d, sources %016" PRIx64 ", %s", nvrtc->major, nvrtc->minor, sources.hash, command);
     bool built = cache_load(key, cubin);
     if (!built) {
+        pthread_once(&trimmed, trim_cache);
         built = compile(nvrtc, command, cubin);
         if (built) cache_store(key, cubin);
     }

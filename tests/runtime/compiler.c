@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <utime.h>
 
 enum { ARCHITECTURE = 86, THREADS = 8 };
 
@@ -64,6 +65,37 @@ TEST(a_cut_changed_or_foreign_entry_is_a_miss) {
     globfree(&entries);
     globfree(&others);
     free(entry);
+}
+
+static void age_entries(size_t count, time_t seconds) {
+    glob_t entries = cache_entries(count);
+    for (size_t i = 0; i < count; i++) {
+        struct stat status;
+        CHECK(stat(entries.gl_pathv[i], &status) == 0);
+        struct utimbuf earlier = {status.st_atime, status.st_mtime - seconds};
+        CHECK(utime(entries.gl_pathv[i], &earlier) == 0);
+    }
+    globfree(&entries);
+}
+
+TEST(trimming_keeps_the_entries_used_last_and_other_files) {
+    enum { IMAGE_BYTES = 1000 };
+    static char image[IMAGE_BYTES] = "\177ELF";
+    const char *keys[] = {"oldest", "older", "old", "new"};
+    Cubin cubin = {image, IMAGE_BYTES, "a log"}, got;
+    cache_here();
+    cache_trim(0);
+    CHECK(mkdir("ringtrain", 0700) == 0);
+    test_write_file("ringtrain/notes.kernel", image, IMAGE_BYTES);
+    for (size_t i = 0; i < 4; i++) {
+        cache_store(keys[i], &cubin);
+        age_entries(i + 2, 100);
+    }
+    check_hit("oldest", &cubin);
+    cache_trim(IMAGE_BYTES * 5 / 2);
+    CHECK(!cache_load("older", &got) && !cache_load("old", &got) && file_exists("ringtrain/notes.kernel"));
+    check_hit("oldest", &cubin);
+    check_hit("new", &cubin);
 }
 
 /* Three launches of two variants. Skips the test without NVRTC. */
