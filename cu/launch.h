@@ -44,7 +44,6 @@ typedef struct {
     int define_count;
 
     uint32_t grid[3], threads, shared_bytes; /* shared_bytes counts the dynamic part only */
-    bool brief; /* it takes only microseconds, and is compiled with BRIEF to hand over early: see cu/turn.cuh */
     _Alignas(16) unsigned char args[MAX_ARGS_BYTES];
     size_t args_bytes;
     TensorView views[MAX_VIEWS]; /* further parameters after `args`, as tensor maps */

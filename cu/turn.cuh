@@ -5,13 +5,9 @@
 // which would let the compiler move a load there.
 #pragma once
 
-// Returns when the kernel ahead has ended, and all that it wrote can be read. The next may start as this one's blocks
-// end, or at once behind a BRIEF one (cu/launch.h).
+// Returns when the kernel ahead has ended, and all that it wrote can be read.
 static __device__ __forceinline__ void await_turn() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
-#if BRIEF
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
 #endif
 }

@@ -141,18 +141,12 @@ void program_run_with(const Program *program, int index, const void *args, CUstr
     enqueue(&program->kernels[index], args, false, stream);
 }
 
-/* A kernel with tiles in shared memory gains nothing from sharing SMs with a brief one, and training loses up to 6%. */
-static bool may_start_early(const Launch *ahead, const Launch *launch) {
-    return !ahead->brief || !launch->shared_bytes;
-}
-
 /* Ahead of the first there may be a copy, or another stream's event, so it waits as usual. */
 void program_run(const Program *program, Span span, CUstream stream) {
     assert(span.first >= 0 && span.end <= program->kernel_count);
     for (int i = span.first; i < span.end; i++) {
         const Kernel *kernel = &program->kernels[i];
-        bool early = program->starts_early && i > span.first && may_start_early(&kernel[-1].launch, &kernel->launch);
-        enqueue(kernel, kernel->launch.args, early, stream);
+        enqueue(kernel, kernel->launch.args, program->starts_early && i > span.first, stream);
     }
 }
 
