@@ -3,6 +3,7 @@
 # make dist     dist/ringtrain, with NVRTC in   make install    under DESTDIR and PREFIX; so does uninstall
 # make clean    removes what was built          make compare    times PyTorch beside it on a GPU (T names sections)
 # make fuzz     fuzzes each parser for FUZZ_SECONDS, with clang (T names targets)
+# make memcheck, make racecheck    the tests that need a GPU, under that tool of compute-sanitizer (T as for test)
 #
 # SANITIZE=address,undefined or SANITIZE=thread builds into a folder of its own. WERROR=1 makes warnings errors.
 # MPI=1 builds with MPICC (mpicc), for mpirun and srun. docs/install.md has the rest.
@@ -60,7 +61,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/embedded_files.o
 TEST_OBJECTS := $(TEST_SOURCES:%.c=$(BUILD)/%.o)
 FUZZ_PARTS := fuzz/% test data/samples data/pictures data/zips hard/launches nn/lab
 
-.PHONY: all run test test-full fuzz compare dist install uninstall clean FORCE
+.PHONY: all run test test-full memcheck racecheck fuzz compare dist install uninstall clean FORCE
 all: ringtrain
 
 # Its age says nothing: it may come from another build folder, such as the one without MPI.
@@ -83,6 +84,9 @@ test-full: $(BUILD)/run-tests $(BUILD)/ringtrain
 	   then $(MAKE) MPI=1 MPICC=mpicc.$$mpi BUILD=build/$$mpi build/$$mpi/run-tests build/$$mpi/ringtrain && \
 	        build/$$mpi/run-tests --full ranks/ || exit; \
 	   else echo "skip  tests/ranks: no mpicc.$$mpi"; fi; done
+
+memcheck racecheck: $(BUILD)/run-tests $(BUILD)/ringtrain
+	tests/sanitize $(BUILD) $@ $(T)
 
 # clang's check of pointers objects to NULL + 0, which is the end of every empty array here.
 fuzz:

@@ -1,4 +1,4 @@
-/* run-tests [--full] [WORD...]: runs the tests whose file or name has one of the words, one process per core. */
+/* run-tests [--full] [--list] [WORD...]: runs the tests whose file or name has one of the words, one on each core. */
 #include "tests/runner.h"
 
 #include "base/heap.h"
@@ -12,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { DEADLINE_SECONDS = 240, SLOW_DEADLINE_SECONDS = 1800 };
+enum { DEADLINE_SECONDS = 240, FULL_DEADLINE_SECONDS = 1800 };
 
 typedef struct {
     char *name;
@@ -36,7 +36,7 @@ void test_register(const char *file, const char *name, void (*run)(void), bool s
 
 const char *test_source(void) { return source; }
 
-static void start(Test *test) {
+static void start(Test *test, unsigned deadline_seconds) {
     const char *temporary = getenv("TMPDIR");
     test->folder = heap_format("%s/ringtrain-test-XXXXXX", temporary ? temporary : "/tmp");
     test->output = tmpfile();
@@ -49,7 +49,7 @@ static void start(Test *test) {
     dup2(fileno(test->output), STDOUT_FILENO);
     dup2(fileno(test->output), STDERR_FILENO);
     CHECK(chdir(test->folder) == 0);
-    alarm(test->slow ? SLOW_DEADLINE_SECONDS : DEADLINE_SECONDS);
+    alarm(deadline_seconds);
     test->run();
     exit(EXIT_SUCCESS);
 }
@@ -93,8 +93,15 @@ static bool chosen(const Test *test, char **words) {
     return *words != NULL;
 }
 
+static bool take_flag(char ***words, const char *flag) {
+    bool given = **words && strcmp(**words, flag) == 0;
+    *words += given;
+    return given;
+}
+
 int main(int argc, char **argv) {
-    bool full = argc > 1 && strcmp(argv[1], "--full") == 0;
+    char **words = argv + (argc > 0);
+    bool full = take_flag(&words, "--full"), list = take_flag(&words, "--list");
     setvbuf(stdout, NULL, _IOLBF, 0); /* so that a run that is cut short has said how far it came */
     if (!getcwd(source, sizeof source)) fatal("the current folder is gone");
     const char *data = getenv("RINGTRAIN_TEST_DATA");
@@ -102,10 +109,12 @@ int main(int argc, char **argv) {
     if (data && realpath(data, absolute)) setenv("RINGTRAIN_TEST_DATA", absolute, 1);
 
     for (Test *test = tests; test < tests + test_count; test++) {
-        if ((test->slow && !full) || !chosen(test, argv + 1 + full)) continue;
+        if ((test->slow && !full) || !chosen(test, words)) continue;
         if (running == sysconf(_SC_NPROCESSORS_ONLN)) finish_one();
-        start(test);
+        if (list) puts(test->name);
+        else start(test, full ? FULL_DEADLINE_SECONDS : DEADLINE_SECONDS);
     }
+    if (list) return EXIT_SUCCESS;
     while (running) finish_one();
     printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
     return failed || passed + skipped == 0;

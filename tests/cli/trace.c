@@ -64,7 +64,7 @@ TEST(a_trace_has_a_track_for_each_stream_and_true_times) {
     ringtrain_refuses("--trace: ", "%s --trace missing/trace.json", line);
 }
 
-TEST(a_gpu_is_traced) {
+TEST(traces_a_gpu) {
     skip_without_gpu();
     ringtrain_ok("train --devices 0,0 --steps 20 --no-eval --sync ring --trace trace.json");
     Json trace = read_trace();

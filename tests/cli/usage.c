@@ -145,7 +145,7 @@ TEST(without_a_gpu_the_first_line_says_why) {
     ringtrain_refuses(cause, "train --devices 0");
 }
 
-TEST(a_missing_nvrtc_is_explained) {
+TEST(a_missing_nvrtc_is_explained_on_a_gpu) {
     skip_without_gpu();
     setenv("RINGTRAIN_NVRTC", "/no/such/folder", 1);
     ringtrain_refuses("RINGTRAIN_NVRTC=/no/such/folder", "train --devices 0");

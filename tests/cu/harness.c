@@ -51,10 +51,15 @@ static bool is_handed_down(const Family *family, Variant variant, Tier tier) {
     return same;
 }
 
+static bool is_small_enough(double flops, const Backend *backend) {
+    const char *asked = getenv("RINGTRAIN_TEST_FLOPS");
+    return (!backend->most_flops || flops <= backend->most_flops) && (!asked || flops <= strtod(asked, NULL));
+}
+
 static bool is_wanted(const Family *family, Variant variant, const Backend *backend) {
     LaunchList list = {.target.tier = TIER_CPU};
     Case twin = plan_case(family, variant, &list, NULL);
-    bool small = !backend->most_flops || list.items[0].flops <= backend->most_flops;
+    bool small = is_small_enough(list.items[0].flops, backend);
     launch_list_free(&list);
     const char *text = getenv("RINGTRAIN_TEST_CASE");
     Tier tier = backend->target.tier;

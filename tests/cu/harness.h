@@ -2,7 +2,7 @@
  * kernels of every tier are held against the twin, and they are compiled for cards that are not there.
  *
  * A check reports every case that fails before it fails the test. With RINGTRAIN_TEST_CASE set, it takes only the cases
- * whose name has that text, such as "bf16 2x14x14". */
+ * whose name has that text, such as "bf16 2x14x14"; with RINGTRAIN_TEST_FLOPS, only those up to that size. */
 #pragma once
 
 #include "tests/cu/trial.h"
@@ -56,7 +56,7 @@ void check_compiles(const Family *family, Tier tier);
 
 #define TIER_TESTS(family, tier_word, tier)                                                                            \
     TEST(family##_##tier_word##_matches_twin_on_gpu) { check_on_gpu(&family##_family, tier, false); }                  \
-    SLOW_TEST(family##_##tier_word##_every_variant) { check_on_gpu(&family##_family, tier, true); }                    \
+    SLOW_TEST(family##_##tier_word##_every_variant_on_gpu) { check_on_gpu(&family##_family, tier, true); }             \
     SLOW_TEST(family##_##tier_word##_compiles_every_case) { check_compiles(&family##_family, tier); }
 
 /* For a family that only has portable kernels. */

@@ -4,8 +4,10 @@
 #include "tests/hard/random_model.h"
 #include "tests/nn/lab.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 enum { MOST_CHANNELS = 200 };
@@ -114,6 +116,7 @@ static void check_largest_batch(Precision precision, const char *kernels) {
     lab->dataset.train.stored = lab->dataset.train.count = lab->options.recipe.batch = IMAGES;
     lab_train(lab, "reference");
 
+    CHECK(flock(open("/proc/self/exe", O_RDONLY), LOCK_EX) == 0); /* these tests do not all fit on a card at once */
     TrainResult result;
     Error error;
     lab->dataset.train.count = lab->options.recipe.batch = ROWS;

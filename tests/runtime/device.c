@@ -109,7 +109,7 @@ TEST(programs_run_on_slices_of_a_gpu) {
     use_all(4);
 }
 
-TEST(a_gpu_is_described_and_sampled) {
+TEST(describes_and_samples_a_gpu) {
     open_gpu((DeviceRequest){.devices = "0,0"});
     Machine *machine = provider->describe();
     CHECK_CONTAINS(machine->gpus[0].pci_address, devices.items[0].pci_address);
