@@ -117,7 +117,7 @@ void cache_trim(int64_t most_bytes) {
     if (!folder) return;
     int count = 0;
     Listing *entries = list_entries(folder, &count);
-    if (entries) qsort(entries, (size_t)count, sizeof *entries, latest_first);
+    if (count) qsort(entries, (size_t)count, sizeof *entries, latest_first);
     int64_t bytes = 0;
     for (int i = 0; i < count; i++) {
         bytes += entries[i].bytes;
