@@ -132,8 +132,8 @@ $(BUILD)/%.o: %.c $(BUILD)/settings
 	@mkdir -p $(@D) && echo "CC $<"
 	@$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-# The twins are the simulator's arithmetic, so they are worth vectorising.
-$(BUILD)/cu/%/cpu.o: ALL_CFLAGS += -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast
+# The references are the simulator's arithmetic, so they are worth vectorising.
+$(BUILD)/cu/%.o: ALL_CFLAGS += -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast
 
 # So are the loops over pixels, on which streaming and start-up wait.
 $(BUILD)/data/image/resize.o $(BUILD)/data/statistics.o: ALL_CFLAGS += -O3

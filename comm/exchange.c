@@ -3,7 +3,7 @@
 #include "comm/exchange_worker.h"
 
 #include "base/counting.h"
-#include "cu/step/args.h"
+#include "cu/step.h"
 
 static bool is_empty(Span span) { return span.first == span.end; }
 

@@ -13,7 +13,7 @@
 #pragma once
 
 #include "comm/links/routes.h"
-#include "cu/update/args.h"
+#include "cu/update.h"
 
 typedef enum { SYNC_AUTO, SYNC_RING, SYNC_CHIEF, SYNC_NONE } Sync;
 

@@ -3,7 +3,7 @@
 
 #include "base/heap.h"
 #include "base/phrase.h"
-#include "cu/step/launch.h"
+#include "cu/step.h"
 #include "runtime/stream.h"
 
 #include <stdio.h>

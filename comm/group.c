@@ -5,7 +5,7 @@
 #include "comm/hosts.h"
 #include "comm/one_hop.h"
 #include "comm/ring_order.h"
-#include "cu/reduce/args.h"
+#include "cu/reduce.h"
 #include "runtime/stream.h"
 
 enum {

@@ -8,7 +8,7 @@
 #include "comm/member.h"
 
 #include "comm/links/network.h"
-#include "cu/reduce/launch.h"
+#include "cu/reduce.h"
 #include "runtime/stream.h"
 #include "runtime/trace.h"
 

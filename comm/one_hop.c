@@ -10,7 +10,7 @@
 #include "base/heap.h"
 #include "comm/group.h"
 #include "comm/star.h"
-#include "cu/reduce/launch.h"
+#include "cu/reduce.h"
 #include "runtime/stream.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "comm/scheme.h"
 
-#include "cu/gemm/launch.h"
-#include "cu/update/launch.h"
+#include "cu/gemm/gemm.h"
+#include "cu/update.h"
 
 Buffer task_gradient(const Task *task) { return buffer_of_floats(task->gradient, task->bucket.count); }
 

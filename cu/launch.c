@@ -16,10 +16,10 @@ Launch *launch_kernel(LaunchList *list, const char *source, const char *entry, c
     return launch;
 }
 
-Launch *launch_twin(LaunchList *list, const char *name, void (*twin)(const void *), const void *args,
-                    size_t args_bytes) {
+Launch *launch_reference(LaunchList *list, const char *name, void (*reference)(const void *), const void *args,
+                         size_t args_bytes) {
     Launch *launch = launch_kernel(list, NULL, name, args, args_bytes);
-    launch->twin = twin;
+    launch->reference = reference;
     return launch;
 }
 

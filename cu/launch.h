@@ -1,10 +1,11 @@
 /* Planning kernels without running them.
  *
- * Each family in cu/ has a launch.h whose functions turn one operation into launches: a source file, the constants
- * to compile it with, a grid and one struct of arguments. They are pure functions of the operation and the target,
- * so a plan can be printed and tested without a GPU. runtime/program.h makes it run.
+ * A family of kernels is three files: NAME.h has the arguments and the formulas, NAME.cu the kernels, and NAME.c the
+ * CPU reference and the planning. Planning turns one operation into launches: a source file, the constants to compile
+ * it with, a grid and one struct of arguments. It is a pure function of the operation and the target, so a plan can be
+ * printed and tested without a GPU. runtime/program.h makes it run.
  *
- * On TIER_CPU an operation is a single launch of its twin: plain C that defines what every other tier must compute. */
+ * On TIER_CPU an operation is one launch of its reference: plain C that defines what every other tier must compute. */
 #pragma once
 
 #include "base/counting.h"
@@ -37,9 +38,9 @@ typedef struct {
 enum { MAX_DEFINES = 48, MAX_ARGS_BYTES = 320, MAX_VIEWS = 2 };
 
 typedef struct {
-    const char *source; /* such as "cu/conv/tiled.cu"; NULL for a twin */
+    const char *source; /* such as "cu/conv/tiled.cu"; NULL for a reference */
     const char *entry;
-    void (*twin)(const void *args);
+    void (*reference)(const void *args);
     Define defines[MAX_DEFINES];
     int define_count;
 
@@ -49,7 +50,7 @@ typedef struct {
     TensorView views[MAX_VIEWS]; /* further parameters after `args`, as tensor maps */
     int view_count;
 
-    double flops, bytes; /* of a twin: the least arithmetic and memory traffic that its operation needs */
+    double flops, bytes; /* of a reference: the least arithmetic and memory traffic that its operation needs */
 } Launch;
 
 /* Start as {.target = ..., .scratch = ...}. To learn how much scratch is needed, plan once with none. */
@@ -68,8 +69,8 @@ typedef struct {
 
 /* Both copy `args`. The result is valid until the next launch is added. Its grid starts as one block. */
 Launch *launch_kernel(LaunchList *list, const char *source, const char *entry, const void *args, size_t args_bytes);
-Launch *launch_twin(LaunchList *list, const char *name, void (*twin)(const void *), const void *args,
-                    size_t args_bytes);
+Launch *launch_reference(LaunchList *list, const char *name, void (*reference)(const void *), const void *args,
+                         size_t args_bytes);
 
 /* DEFINES(launch, {"TILE_M", 128}, {"STAGES", 4}) */
 #define DEFINES(launch, ...) launch_define(launch, (const Define[]){__VA_ARGS__, {NULL, 0}})

@@ -1,4 +1,4 @@
-/* What kernels and the host both speak of. This header and every args.h compile as C and as CUDA C++. */
+/* What kernels and the host both speak of. This header and each family's compile as C and as CUDA C++. */
 #pragma once
 
 #ifdef __CUDACC_RTC__ /* NVRTC has no standard headers */

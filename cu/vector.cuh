@@ -4,7 +4,7 @@
 // What needs no arithmetic works on the stored form, two bf16 values to an instruction.
 #pragma once
 
-#include "cu/turn.cuh"
+#include "cu/dependency.cuh"
 #include "cu/types.h"
 
 #define INLINE static __device__ __forceinline__

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "cu/input/args.h"
+#include "cu/input.h"
 
 enum { MAX_CLASSES = 100000, MAX_SAMPLES = 1 << 30, MAX_NOTES = 12 };
 

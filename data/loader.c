@@ -7,7 +7,7 @@
 #include "data/loader.h"
 
 #include "base/heap.h"
-#include "cu/input/launch.h"
+#include "cu/input.h"
 #include "data/prefetch.h"
 #include "data/split.h"
 #include "runtime/stream.h"

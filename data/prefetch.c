@@ -5,7 +5,7 @@
 
 #include "base/heap.h"
 #include "base/parallel.h"
-#include "cu/input/order.h"
+#include "cu/input_order.h"
 #include "cu/launch.h"
 #include "data/split.h"
 

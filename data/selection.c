@@ -3,7 +3,7 @@
 #include "base/heap.h"
 #include "base/parallel.h"
 #include "base/phrase.h"
-#include "cu/input/order.h"
+#include "cu/input_order.h"
 #include "data/formats/format.h"
 #include "data/image/image.h"
 

@@ -1,15 +1,15 @@
 #include "nn/inference.h"
 
-#include "nn/fleet.h"
+#include "nn/replicas.h"
 #include "nn/weights.h"
 
 #include <math.h>
 
-static bool build(Fleet *fleet, const NetSpec *spec, const WeightsFile *weights, Error *error) {
-    if (!fleet_check_memory(fleet, spec, error)) return false;
+static bool build(Replicas *replicas, const NetSpec *spec, const WeightsFile *weights, Error *error) {
+    if (!replicas_check_memory(replicas, spec, error)) return false;
     Snapshot snapshot = snapshot_create(spec->model, spec->storage, NULL);
     bool built = weights_load(weights, &snapshot, spec->model->parameter_count, error) &&
-                 fleet_build(fleet, spec, &snapshot, error);
+                 replicas_build(replicas, spec, &snapshot, error);
     snapshot_free(&snapshot);
     return built;
 }
@@ -25,10 +25,10 @@ bool inference_run(const DeviceSet *devices, const Inference *inference, Evaluat
                     .graph = {.precision = inference->precision, .probabilities = inference->probabilities},
                     .loader = {.normalization = inference->normalization, .workers = devices->count}};
 
-    Fleet fleet = fleet_plan(devices, rows, NULL);
-    bool built = build(&fleet, &spec, inference->weights, error);
-    if (built) *score = fleet_evaluate(&fleet, devices->count, inference->probabilities);
-    fleet_free(&fleet);
+    Replicas replicas = replicas_plan(devices, rows, NULL);
+    bool built = build(&replicas, &spec, inference->weights, error);
+    if (built) *score = replicas_evaluate(&replicas, devices->count, inference->probabilities);
+    replicas_free(&replicas);
     storage_free(&storage);
     return built;
 }

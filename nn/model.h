@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "cu/input/args.h"
+#include "cu/input.h"
 
 /* One key=value of a `defaults` line: a flag without its dashes. `value` is NULL after a bare key. */
 typedef struct {

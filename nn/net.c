@@ -1,8 +1,8 @@
 #include "nn/net.h"
 
 #include "base/heap.h"
-#include "cu/checksum/launch.h"
-#include "cu/step/launch.h"
+#include "cu/checksum.h"
+#include "cu/step.h"
 #include "runtime/stream.h"
 #include "runtime/trace.h"
 
@@ -61,7 +61,7 @@ static void take_memory(Net *net) {
         arena_take(arena, (size_t)larger((int64_t)net->train.plan.pool_bytes, (int64_t)net->test.plan.pool_bytes));
     net->factors = arena_take(arena, net->train.plan.factors_bytes);
     net->step = arena_take(arena, sizeof *net->step);
-    net->gauges = arena_take(arena, sizeof *net->gauges);
+    net->metrics = arena_take(arena, sizeof *net->metrics);
     if (spec->train) loader_lay_out(net->train.loader, arena);
     if (spec->test) loader_lay_out(net->test.loader, arena);
 }
@@ -75,7 +75,7 @@ Binding net_binding(const Net *net, const Pass *pass) {
                                [HOME_GRADIENTS] = (char *)net->gradients,
                                [HOME_STATISTICS] = (char *)net->arrays[ARRAY_STATISTICS]},
                      .step = net->step,
-                     .tally = &net->gauges->tally,
+                     .tally = &net->metrics->tally,
                      .loader = pass->loader};
 }
 
@@ -93,7 +93,7 @@ static void launch_checksum(const Net *net, LaunchList *list, const Bucket *buck
     const void *values = rounded ? (void *)(net->rounded + bucket->first) : net->arrays[ARRAY_WEIGHTS] + bucket->first;
     int64_t bytes = bucket->count * precision_bytes(rounded ? PRECISION_BF16 : PRECISION_FP32);
     checksum_launch(list,
-                    &(ChecksumArgs){values, bytes / (int64_t)sizeof(uint64_t), bucket->first, &net->gauges->checksum});
+                    &(ChecksumArgs){values, bytes / (int64_t)sizeof(uint64_t), bucket->first, &net->metrics->checksum});
 }
 
 /* Both passes go into one list, so that all their kernels compile at once. */
@@ -198,7 +198,7 @@ void net_run_stretch(Net *net, const Pass *pass, int stretch) { CU(cuGraphLaunch
 
 void net_checksum(Net *net) { program_run(net->program, net->checksum, net->stream); }
 
-void net_read_gauges(Net *net, Gauges *pinned) {
-    CU(cuMemcpyDtoHAsync(pinned, address_of(net->gauges), sizeof *pinned, net->stream));
-    CU(cuMemsetD8Async(address_of(net->gauges), 0, sizeof *net->gauges, net->stream));
+void net_read_metrics(Net *net, StepMetrics *pinned) {
+    CU(cuMemcpyDtoHAsync(pinned, address_of(net->metrics), sizeof *pinned, net->stream));
+    CU(cuMemsetD8Async(address_of(net->metrics), 0, sizeof *net->metrics, net->stream));
 }

@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     Tally tally;
     uint64_t checksum;
-} Gauges;
+} StepMetrics;
 
 typedef struct {
     NetSpec spec;
@@ -40,7 +40,7 @@ typedef struct {
     uint16_t *rounded;
     char *pool, *factors;
     StepState *step;
-    Gauges *gauges;
+    StepMetrics *metrics;
 } Net;
 
 /* Borrows what the spec points to. NULL on failure. */
@@ -61,11 +61,11 @@ void net_download(const Net *net, Snapshot *snapshot);
 void net_begin(Net *net, const Pass *pass, const StepState *state);
 void net_run_stretch(Net *net, const Pass *pass, int stretch);
 
-/* Adds to the gauges a checksum of the parameters, in the precision in which kernels read them. */
+/* Adds to the metrics a checksum of the parameters, in the precision in which kernels read them. */
 void net_checksum(Net *net);
 
-/* Copies the gauges to pinned memory, and clears them. */
-void net_read_gauges(Net *net, Gauges *pinned);
+/* Copies the metrics to pinned memory, and clears them. */
+void net_read_metrics(Net *net, StepMetrics *pinned);
 
 static inline void tally_add(Tally *total, Tally part) {
     total->loss += part.loss;

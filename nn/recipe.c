@@ -11,41 +11,41 @@ static Optimizer with_defaults(Optimizer optimizer) {
     return optimizer;
 }
 
-Course course_make(const Recipe *recipe, int32_t samples, int workers) {
-    Course course = {.recipe = *recipe, .samples = samples, .global_batch = recipe->batch * workers};
-    course.recipe.optimizer = with_defaults(recipe->optimizer);
-    course.epoch_steps = divide_up(samples, course.global_batch);
-    course.steps = recipe->steps ? recipe->steps : recipe->epochs * course.epoch_steps;
-    return course;
+Schedule schedule_make(const Recipe *recipe, int32_t samples, int workers) {
+    Schedule schedule = {.recipe = *recipe, .samples = samples, .global_batch = recipe->batch * workers};
+    schedule.recipe.optimizer = with_defaults(recipe->optimizer);
+    schedule.epoch_steps = divide_up(samples, schedule.global_batch);
+    schedule.steps = recipe->steps ? recipe->steps : recipe->epochs * schedule.epoch_steps;
+    return schedule;
 }
 
-int64_t course_epoch_left(const Course *course, Position position) {
-    return divide_up(course->samples - position.sample, course->global_batch);
+int64_t schedule_epoch_left(const Schedule *schedule, Position position) {
+    return divide_up(schedule->samples - position.sample, schedule->global_batch);
 }
 
 /* This is position.step, unless the run was resumed with another global batch and its length is in epochs. */
-static int64_t steps_done(const Course *course, Position position) {
-    if (course->recipe.steps) return position.step;
-    return (position.epoch + 1) * course->epoch_steps - course_epoch_left(course, position);
+static int64_t steps_done(const Schedule *schedule, Position position) {
+    if (schedule->recipe.steps) return position.step;
+    return (position.epoch + 1) * schedule->epoch_steps - schedule_epoch_left(schedule, position);
 }
 
-int64_t course_left(const Course *course, Position position) {
-    return larger(course->steps - steps_done(course, position), 0);
+int64_t schedule_left(const Schedule *schedule, Position position) {
+    return larger(schedule->steps - steps_done(schedule, position), 0);
 }
 
-Position course_advance(const Course *course, Position position, int64_t steps) {
-    int64_t sample = position.sample + steps * course->global_batch;
-    if (sample >= course->samples) return (Position){position.step + steps, position.epoch + 1, 0};
+Position schedule_advance(const Schedule *schedule, Position position, int64_t steps) {
+    int64_t sample = position.sample + steps * schedule->global_batch;
+    if (sample >= schedule->samples) return (Position){position.step + steps, position.epoch + 1, 0};
     return (Position){position.step + steps, position.epoch, (int32_t)sample};
 }
 
-double course_learning_rate(const Course *course, Position position) {
-    const Recipe *recipe = &course->recipe;
-    double step = (double)steps_done(course, position);
-    double warmup = round(recipe->warmup_epochs * (double)course->epoch_steps);
+double schedule_learning_rate(const Schedule *schedule, Position position) {
+    const Recipe *recipe = &schedule->recipe;
+    double step = (double)steps_done(schedule, position);
+    double warmup = round(recipe->warmup_epochs * (double)schedule->epoch_steps);
     if (step < warmup) return recipe->learning_rate * (step + 1) / warmup;
 
-    double done = step - warmup, length = fmax((double)course->steps - warmup, 1);
+    double done = step - warmup, length = fmax((double)schedule->steps - warmup, 1);
     if (recipe->schedule == SCHEDULE_COSINE) return recipe->learning_rate * (1 + cos(M_PI * done / length)) / 2;
     if (recipe->schedule == SCHEDULE_STEP) return recipe->learning_rate * pow(0.1, floor(3 * done / length));
     return recipe->learning_rate;
@@ -59,13 +59,13 @@ StepState shard_state(Shard shard, int32_t global_batch, int64_t first_sample, i
                        .global_samples = global_samples};
 }
 
-StepState course_state(const Course *course, Position position, Shard shard) {
-    const Optimizer *optimizer = &course->recipe.optimizer;
-    StepState state = shard_state(shard, course->global_batch, position.sample, course->samples);
-    state.seed = course->recipe.seed;
+StepState schedule_state(const Schedule *schedule, Position position, Shard shard) {
+    const Optimizer *optimizer = &schedule->recipe.optimizer;
+    StepState state = shard_state(shard, schedule->global_batch, position.sample, schedule->samples);
+    state.seed = schedule->recipe.seed;
     state.step = position.step;
     state.epoch = position.epoch;
-    state.learning_rate = (float)course_learning_rate(course, position);
+    state.learning_rate = (float)schedule_learning_rate(schedule, position);
     state.bias_correction[0] = (float)(1 - pow(optimizer->beta1, (double)position.step + 1));
     state.bias_correction[1] = (float)(1 - pow(optimizer->beta2, (double)position.step + 1));
     return state;

@@ -1,11 +1,11 @@
 /* What decides a run's result besides the model and the data, and what follows from it for each step. All pure. */
 #pragma once
 
-#include "cu/input/args.h"
-#include "cu/update/args.h"
+#include "cu/input.h"
+#include "cu/update.h"
 
 /* Cosine falls to 0 at the run's end. Step divides by 10 after each third of it. Both start after the warm-up. */
-typedef enum { SCHEDULE_CONSTANT, SCHEDULE_COSINE, SCHEDULE_STEP } Schedule;
+typedef enum { SCHEDULE_CONSTANT, SCHEDULE_COSINE, SCHEDULE_STEP } RateSchedule;
 
 typedef struct {
     int32_t batch;  /* per worker */
@@ -15,7 +15,7 @@ typedef struct {
 
     Optimizer optimizer; /* betas and epsilon of 0 mean PyTorch's defaults */
     double learning_rate, warmup_epochs;
-    Schedule schedule;
+    RateSchedule schedule;
     float label_smoothing;
 
     bool no_shuffle;
@@ -28,7 +28,7 @@ typedef struct {
     Recipe recipe;
     int32_t samples, global_batch;
     int64_t epoch_steps, steps;
-} Course;
+} Schedule;
 
 /* The step that comes next. */
 typedef struct {
@@ -41,17 +41,17 @@ typedef struct {
     int32_t first, rows;
 } Shard;
 
-Course course_make(const Recipe *recipe, int32_t samples, int workers);
+Schedule schedule_make(const Recipe *recipe, int32_t samples, int workers);
 
 /* Steps from `position` to the end of its epoch, and to the end of the run. */
-int64_t course_epoch_left(const Course *course, Position position);
-int64_t course_left(const Course *course, Position position);
+int64_t schedule_epoch_left(const Schedule *schedule, Position position);
+int64_t schedule_left(const Schedule *schedule, Position position);
 
 /* `steps` must not lead past the epoch's end. */
-Position course_advance(const Course *course, Position position, int64_t steps);
+Position schedule_advance(const Schedule *schedule, Position position, int64_t steps);
 
-double course_learning_rate(const Course *course, Position position);
-StepState course_state(const Course *course, Position position, Shard shard);
+double schedule_learning_rate(const Schedule *schedule, Position position);
+StepState schedule_state(const Schedule *schedule, Position position, Shard shard);
 
 /* The part of a step's state that says which samples a shard holds, of a split of `samples` from `first_sample` on. */
 StepState shard_state(Shard shard, int32_t global_batch, int64_t first_sample, int32_t samples);

@@ -24,7 +24,7 @@ static void describe_shapes(const Graph *graph, const Op *op, OperationSummary *
     if (second.c) PHRASE_ADD(summary->shape, op->out ? " -> " : ", ", "%dx%dx%d", second.c, second.h, second.w);
 }
 
-/* The twins know what each operation costs. They are planned on addresses that are never used. */
+/* The references know what each operation costs. They are planned on addresses that are never used. */
 static void add_costs(const Plan *plan, Summary *summary) {
     Arena nowhere = {0};
     char *address = arena_take(&nowhere, 0);

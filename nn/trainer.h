@@ -19,7 +19,7 @@ typedef struct {
     double loss;              /* the mean since the last report */
     double learning_rate;     /* of the latest step */
     double images_per_second; /* since the last report */
-} Progress;
+} ProgressReport;
 
 typedef struct {
     int64_t step;
@@ -48,7 +48,7 @@ typedef struct {
     const atomic_bool *stop;
 
     /* May be NULL. Called one at a time, from any thread. Progress comes every few steps, so it must be quick. */
-    void (*on_progress)(const Progress *progress, void *listener);
+    void (*on_progress)(const ProgressReport *progress, void *listener);
     void (*on_epoch)(const EpochReport *report, void *listener);
     void *listener;
 } TrainOptions;

@@ -130,7 +130,7 @@ bool choose_tier(const char *kernels, DeviceSet *devices, Error *error) {
     Tier asked, common = devices->simulated ? TIER_CPU : TIER_HOPPER;
     if (!parse_tier(kernels, &asked, error)) return false;
     if (devices->simulated && asked != TIER_CPU)
-        return fail(error, "--kernels %s needs a real GPU: the simulator runs each kernel's twin in plain C%s%s",
+        return fail(error, "--kernels %s needs a real GPU: the simulator runs each kernel's reference in plain C%s%s",
                     kernels, *devices->fallback ? ". It was chosen because " : "", devices->fallback);
     for (const Device *device = devices->items; device < devices->items + devices->count; device++) {
         Tier fastest = fastest_tier(device->architecture);

@@ -2,7 +2,7 @@
 #pragma once
 
 typedef struct {
-    const char *path; /* from the root of the source tree, such as "cu/conv/args.h" */
+    const char *path; /* from the root of the source tree, such as "cu/conv/conv.h" */
     const char *text;
 } EmbeddedFile;
 

@@ -27,7 +27,7 @@ struct Program {
     Module *modules;
     CUgraphExec *graphs;
     int kernel_count, module_count, graph_count;
-    bool starts_early; /* see cu/turn.cuh */
+    bool starts_early; /* see cu/dependency.cuh */
 };
 
 static CUmodule module_of(Program *program, const void *image) {
@@ -71,7 +71,8 @@ static CUresult encode_view(const TensorView *view, CUtensorMap *map) {
 static void check_for_kernel(CUresult result, const char *call, const Launch *launch, int line) {
     if (result == CUDA_SUCCESS) return;
     char what[256];
-    snprintf(what, sizeof what, "%s for %s of %s", call, launch->entry, launch->source ? launch->source : "the twins");
+    snprintf(what, sizeof what, "%s for %s of %s", call, launch->entry,
+             launch->source ? launch->source : "the references");
     driver_check(result, what, __FILE__, line);
 }
 

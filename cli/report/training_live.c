@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-static void on_progress(const Progress *progress, void *listener) {
+static void on_progress(const ProgressReport *progress, void *listener) {
     TrainReport *report = listener;
     LossBin *bin = &report->losses[smaller(progress->step * LOSS_BINS / progress->steps, LOSS_BINS - 1)];
     *bin = (LossBin){progress->step, bin->sum + progress->loss, bin->count + 1};

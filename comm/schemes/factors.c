@@ -5,7 +5,7 @@
  * That waits until the backward pass is over, when it also hides the journey of the last buckets. */
 #include "comm/bulletin.h"
 #include "comm/scheme.h"
-#include "cu/reduce/launch.h"
+#include "cu/reduce.h"
 
 /* Takes room for all workers' rows, and plans the copy of this worker's into their place. */
 static Buffer plan_rows(const Planner *planner, const void *own_rows, int32_t width) {

@@ -1,4 +1,4 @@
-#include "cu/conv/halo.h"
+#include "cu/conv/conv.h"
 
 #include "cu/hopper/plan.h"
 

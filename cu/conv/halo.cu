@@ -61,7 +61,7 @@ INLINE void consume(PixelRing pixels, WeightRing weights, const Epilogue &epilog
                     uint32_t consumer) {
     Finisher<TilePlace, TAPS / 2 * CHUNKS> finisher(epilogue, staging, consumer);
     uint32_t pixel_item = WIDE ? 0 : consumer, weight_item = 0, weights_at = WIDE ? consumer * SQUARE_BYTES : 0;
-    Accumulators sums;
+    Accumulators sums = {};
     for (uint32_t index = 0; index < Job::count(); index++) {
         finisher.expect(Job(index));
         if (RESIDENT) weight_item = 0;
@@ -91,7 +91,7 @@ INLINE void consume(PixelRing pixels, WeightRing weights, const Epilogue &epilog
 
 extern "C" __global__ void JOB_BOUNDS conv_halo(const Epilogue epilogue, TENSOR_MAP in, TENSOR_MAP filter) {
     prefetch_maps(in, filter);
-    await_turn();
+    grid_dependency_wait();
     uint32_t staging = shared_base() + PixelRing::DATA_BYTES + WeightRing::DATA_BYTES;
     PixelRing pixels = {shared_base(), staging + STAGING_BYTES};
     WeightRing weights = {pixels.data + PixelRing::DATA_BYTES, pixels.barriers + PixelRing::BARRIER_BYTES};

@@ -36,14 +36,14 @@ INLINE void load_tile(TileRing ring, const TensorMap &x, const TensorMap &dy, ui
 
 extern "C" __global__ void HOPPER_BOUNDS(3 * 128, 160) conv_halo_weights(float *partials, TENSOR_MAP x, TENSOR_MAP dy) {
     prefetch_maps(x, dy);
-    await_turn();
+    grid_dependency_wait();
     uint32_t r = warp_index() / 4;
     TileRing ring = {shared_base(), shared_base() + TileRing::DATA_BYTES};
     if (threadIdx.x == 0) ring.init(3);
     __syncthreads();
     for (uint32_t item = 0; item < AHEAD; item++) load_tile(ring, x, dy, item);
 
-    Accumulators sums;
+    Accumulators sums = {};
     for (uint32_t item = 0, index = blockIdx.y; index < TILES; item++, index += SPLITS) {
         uint64_t a = descriptor(ring.buffer(item));
         uint64_t b = descriptor(ring.buffer(item) + DY_BYTES + tap_offset(r, 0), tap_offset(1, 0), tap_offset(0, 1));

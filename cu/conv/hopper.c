@@ -1,9 +1,8 @@
 /* Three ways to convolve on Hopper. A 1x1 convolution at stride 1 is a GEMM as it stands. Any other goes through TMA's
  * im2col mode (hopper.cu), unless the halo kernels can take it and the cost model prefers them. */
-#include "cu/conv/hopper.h"
+#include "cu/conv/conv.h"
 
-#include "cu/conv/halo.h"
-#include "cu/gemm/hopper.h"
+#include "cu/gemm/gemm.h"
 #include "cu/hopper/plan.h"
 
 static const char SOURCE[] = "cu/conv/hopper.cu";

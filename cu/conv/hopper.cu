@@ -1,6 +1,6 @@
 // Any convolution on Hopper: the GEMM kernels of cu/hopper/, with TMA gathering the rows of the im2col matrix.
 // TMA walks a grid of GRID_H x GRID_W stops on each image, starting at (FIRST_Y, FIRST_X).
-#include "cu/epilogue/args.h"
+#include "cu/epilogue/epilogue.h"
 #include "cu/hopper/ptx.cuh"
 
 struct Stop {
@@ -26,7 +26,7 @@ struct Patches {
 
 extern "C" __global__ void JOB_BOUNDS conv_forward(const Epilogue epilogue, TENSOR_MAP x, TENSOR_MAP weights) {
     prefetch_maps(x, weights);
-    await_turn();
+    grid_dependency_wait();
     product<Patches, Consecutive>(epilogue, x, weights);
 }
 #endif
@@ -36,13 +36,12 @@ extern "C" __global__ void JOB_BOUNDS conv_forward(const Epilogue epilogue, TENS
 
 extern "C" __global__ void OUTER_BOUNDS conv_weight_gradient(float *partials, TENSOR_MAP x, TENSOR_MAP dy) {
     prefetch_maps(x, dy);
-    await_turn();
+    grid_dependency_wait();
     outer_product<Patches>(partials, x, dy);
 }
 #endif
 
 #ifdef ENTRY_conv_data_gradient
-#include "cu/hopper/product.cuh"
 
 // Input line STRIDE * y + parity is reached by the taps r = (parity + PAD) % STRIDE + STRIDE * i, from output line
 // y + (parity + PAD) / STRIDE - i. So each of the STRIDE x STRIDE parities, a phase, is a stride-1 convolution of dy
@@ -89,7 +88,7 @@ struct Interleaved {
 
 extern "C" __global__ void JOB_BOUNDS conv_data_gradient(const Epilogue epilogue, TENSOR_MAP dy, TENSOR_MAP weights) {
     prefetch_maps(dy, weights);
-    await_turn();
+    grid_dependency_wait();
     product<ReversePatches, Interleaved>(epilogue, dy, weights);
 }
 #endif

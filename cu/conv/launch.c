@@ -1,11 +1,7 @@
 /* Chooses who plans a convolution: the first planner in the table that the target can run and that accepts. */
-#include "cu/conv/launch.h"
+#include "cu/conv/conv.h"
 
-#include "cu/conv/cpu.h"
-#include "cu/conv/hopper.h"
-#include "cu/conv/stem.h"
-#include "cu/conv/tiled.h"
-#include "cu/epilogue/launch.h"
+#include "cu/epilogue/epilogue.h"
 
 double conv_flops(const Conv *conv) {
     return 2.0 * (double)shape_pixels(conv->y) * conv->window.h * conv->window.w * conv->x_channels * conv->y_channels;
@@ -20,18 +16,19 @@ static void set_cost(Launch *launch, const ConvArgs *args, Shape in) {
 }
 
 static bool forward_cpu(LaunchList *list, const ConvArgs *args) {
-    set_cost(launch_twin(list, "conv_forward", conv_forward_twin, args, sizeof *args), args, args->conv.x);
+    set_cost(launch_reference(list, "conv_forward", conv_forward_reference, args, sizeof *args), args, args->conv.x);
     return true;
 }
 
 static bool data_gradient_cpu(LaunchList *list, const ConvArgs *args) {
-    set_cost(launch_twin(list, "conv_data_gradient", conv_data_gradient_twin, args, sizeof *args), args, args->conv.y);
+    set_cost(launch_reference(list, "conv_data_gradient", conv_data_gradient_reference, args, sizeof *args), args,
+             args->conv.y);
     return true;
 }
 
 static bool weight_gradient_cpu(LaunchList *list, const ConvWeightsArgs *args) {
     const Conv *conv = &args->conv;
-    Launch *launch = launch_twin(list, "conv_weight_gradient", conv_weight_gradient_twin, args, sizeof *args);
+    Launch *launch = launch_reference(list, "conv_weight_gradient", conv_weight_gradient_reference, args, sizeof *args);
     launch->flops = conv_flops(conv);
     launch->bytes = (double)(shape_values(conv->x) + shape_values(conv->y)) * precision_bytes(args->precision) +
                     weight_values(conv) * sizeof(float);

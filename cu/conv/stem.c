@@ -1,8 +1,7 @@
 /* stem.cuh explains the halo and the pairs whose sizes are worked out here. */
-#include "cu/conv/stem.h"
+#include "cu/conv/conv.h"
 
-#include "cu/conv/tiled.h"
-#include "cu/epilogue/launch.h"
+#include "cu/epilogue/epilogue.h"
 
 enum { TILE_W = 16, VECTOR_BYTES = 16, MOST_CHANNELS = 4, MOST_STRIDE = 4, MOST_WINDOW = 12 };
 

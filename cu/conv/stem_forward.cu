@@ -6,7 +6,7 @@
 //
 //     piece      0                          1                           2           3
 //     channels   0 1  8 9  16 17  24 25     2 3  10 11  18 19  26 27    4 5 ...     6 7 ...
-#include "cu/conv/args.h"
+#include "cu/conv/conv.h"
 #include "cu/conv/stem.cuh"
 #include "cu/epilogue/epilogue.cuh"
 
@@ -80,7 +80,7 @@ INLINE void finish_rows(Output &output, const Sums &sums, uint32_t group, Tile t
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) stem_forward(const ConvArgs args) {
-    await_turn();
+    grid_dependency_wait();
     uint4 *weights = dynamic_shared();
     fetch_weights(weights, args.weights); // they arrive with the first halo
     Output outputs[2] = {{args.epilogue, has_vector(0) ? lane_vector(0) : 0},

@@ -1,7 +1,7 @@
 // The stem's weight gradient. All of it, for TILE_C channels of y, fits into one block's registers: the warps share
 // out the channels and the pairs of taps. So a block takes tile after tile, reading x and dy just once, and at the end
 // writes its part of the sum for add_rows.
-#include "cu/conv/args.h"
+#include "cu/conv/conv.h"
 #include "cu/conv/stem.cuh"
 #include "cu/gemm/swizzle.cuh"
 
@@ -63,7 +63,7 @@ INLINE void store_tap(float *gradient, uint32_t channel, uint32_t pair, float fi
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     stem_weight_gradient(const ConvWeightsArgs args) {
-    await_turn();
+    grid_dependency_wait();
     constexpr uint32_t STAGE_VECTORS = DY_VECTORS + (HALO_VECTORS + 7) / 8 * 8; // the swizzle counts on whole banks
     Sums sums = {};
     auto fetch = [&](uint4 *stage, Tile tile) {

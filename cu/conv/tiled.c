@@ -1,4 +1,4 @@
-#include "cu/conv/tiled.h"
+#include "cu/conv/conv.h"
 
 #include "cu/gemm/tiled.h"
 

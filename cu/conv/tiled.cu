@@ -1,12 +1,12 @@
 // Convolution on the portable and mma tiers: the products of cu/gemm, with the matrices of gather.cuh.
-#include "cu/conv/args.h"
+#include "cu/conv/conv.h"
 #include "cu/conv/gather.cuh"
 
 #ifdef ENTRY_conv_forward
 #include "cu/gemm/to_epilogue.cuh"
 
 extern "C" __global__ void TILE_BOUNDS conv_forward(const ConvArgs args) {
-    await_turn();
+    grid_dependency_wait();
     auto order = [](uint32_t row) { return WITH_POOL ? window_pixel<(Y_W + 1) / 2>(row / 4, row % 4) : row; };
     Patches<decltype(order)> patches = {args.in, order};
     to_epilogue(multiply<false, false>(patches, Dense<SIZE_K>{args.weights}), args.epilogue);
@@ -14,10 +14,9 @@ extern "C" __global__ void TILE_BOUNDS conv_forward(const ConvArgs args) {
 #endif
 
 #ifdef ENTRY_conv_data_gradient
-#include "cu/gemm/to_epilogue.cuh"
 
 extern "C" __global__ void TILE_BOUNDS conv_data_gradient(const ConvArgs args) {
-    await_turn();
+    grid_dependency_wait();
     uint32_t problem = this_tile().problem;
     Phase phase = {{problem / STRIDE}, {problem % STRIDE}};
     Product product =
@@ -30,7 +29,7 @@ extern "C" __global__ void TILE_BOUNDS conv_data_gradient(const ConvArgs args) {
 #include "cu/gemm/to_floats.cuh"
 
 extern "C" __global__ void TILE_BOUNDS conv_weight_gradient(const ConvWeightsArgs args) {
-    await_turn();
+    grid_dependency_wait();
     auto order = [](uint32_t row) { return row; };
     Patches<decltype(order)> patches = {args.x, order};
     to_floats(multiply<true, true>(Dense<Y_C>{args.dy}, patches), args.gradient);

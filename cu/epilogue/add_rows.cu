@@ -2,8 +2,8 @@
 //
 // A thread takes four columns of every TEAM-th row. Few long rows need no team; many short ones need a large one,
 // whose members then add their results pairwise.
-#include "cu/epilogue/args.h"
-#include "cu/turn.cuh"
+#include "cu/dependency.cuh"
+#include "cu/epilogue/epilogue.h"
 
 constexpr uint32_t COLUMNS = THREADS / TEAM;
 
@@ -12,7 +12,7 @@ static __device__ __forceinline__ void accumulate(float4 &sum, float4 part) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) add_rows(const AddRowsArgs args) {
-    await_turn();
+    grid_dependency_wait();
     const float4 *rows = (const float4 *)(blockIdx.y ? args.rows[1] : args.rows[0]);
     float4 *out = (float4 *)(blockIdx.y ? args.out[1] : args.out[0]);
     uint32_t pitch = args.count / 4, column = blockIdx.x * COLUMNS + threadIdx.x % COLUMNS;

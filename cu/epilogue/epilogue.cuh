@@ -1,4 +1,4 @@
-// The stages of args.h for one thread, which keeps to eight channels and takes pixel after pixel:
+// The stages of epilogue.h for one thread, which keeps to eight channels and takes pixel after pixel:
 //
 //     Output output(args.epilogue, first_channel / VECTOR);
 //     output.write(pixel, floats);                                       the simple way
@@ -11,7 +11,7 @@
 // epilogue_define() says at compile time which stages there are, so the others cost nothing.
 #pragma once
 
-#include "cu/epilogue/args.h"
+#include "cu/epilogue/epilogue.h"
 #include "cu/maximum.cuh"
 
 constexpr uint32_t PIXEL_VECTORS = EPILOGUE_C / VECTOR;

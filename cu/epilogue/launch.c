@@ -1,6 +1,4 @@
-#include "cu/epilogue/launch.h"
-
-#include "cu/epilogue/cpu.h"
+#include "cu/epilogue/epilogue.h"
 
 #include <assert.h>
 #include <string.h>
@@ -133,7 +131,7 @@ void map_launch(LaunchList *list, const MapArgs *args) {
         return;
     }
     double in_bytes = (double)(shape_values(epilogue->shape) * precision_bytes(epilogue->precision));
-    launch_twin(list, "map", map_twin, args, sizeof *args)->bytes = in_bytes + epilogue_bytes(epilogue);
+    launch_reference(list, "map", map_reference, args, sizeof *args)->bytes = in_bytes + epilogue_bytes(epilogue);
 }
 
 void merge_launch(LaunchList *list, const MergeArgs *args) {

@@ -3,14 +3,14 @@
 
 #ifdef ENTRY_map
 extern "C" __global__ void STREAM_BOUNDS map(const MapArgs args) {
-    await_turn();
+    grid_dependency_wait();
     stream_through(args.epilogue, [&](uint32_t pixel) { return read(args.in, pixel); });
 }
 #endif
 
 #ifdef ENTRY_merge
 extern "C" __global__ void STREAM_BOUNDS merge(const MergeArgs args) {
-    await_turn();
+    grid_dependency_wait();
     int64_t part_values = shape_values(args.epilogue.shape);
     stream_through(args.epilogue, [&](uint32_t pixel) {
         Floats sum = {};

@@ -1,7 +1,7 @@
 // The frame of every kernel that is bound by memory: a source of values, followed by the epilogue.
 //
 //     extern "C" __global__ void STREAM_BOUNDS scale(const ScaleArgs args) {
-//         await_turn();
+//         grid_dependency_wait();
 //         Floats factor = load_floats(args.factors, stream_vector());
 //         stream_through(args.epilogue, [&](uint32_t pixel) { return times(factor, read(args.in, pixel)); });
 //     }

@@ -1,4 +1,4 @@
-#include "cu/gemm/hopper.h"
+#include "cu/gemm/gemm.h"
 
 #include "cu/hopper/plan.h"
 

@@ -1,5 +1,5 @@
 // Matrix products on Hopper. The kernels are those of cu/hopper/; all that is left to say is that rows are rows.
-#include "cu/gemm/args.h"
+#include "cu/gemm/gemm.h"
 #include "cu/hopper/ptx.cuh"
 
 struct MatrixRows {
@@ -17,7 +17,7 @@ struct MatrixRows {
 
 extern "C" __global__ void JOB_BOUNDS gemm(const Epilogue epilogue, TENSOR_MAP a, TENSOR_MAP b) {
     prefetch_maps(a, b);
-    await_turn();
+    grid_dependency_wait();
     product<MatrixRows, Consecutive>(epilogue, a, b);
 }
 #endif
@@ -27,7 +27,7 @@ extern "C" __global__ void JOB_BOUNDS gemm(const Epilogue epilogue, TENSOR_MAP a
 
 extern "C" __global__ void OUTER_BOUNDS outer(float *partials, TENSOR_MAP b, TENSOR_MAP a) {
     prefetch_maps(b, a);
-    await_turn();
+    grid_dependency_wait();
     outer_product<MatrixRows>(partials, b, a);
 }
 #endif

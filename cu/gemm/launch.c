@@ -1,14 +1,13 @@
 /* Chooses who plans a matrix product: the first planner in the table that the target can run and that accepts. */
-#include "cu/gemm/launch.h"
+#include "cu/gemm/gemm.h"
 
-#include "cu/epilogue/launch.h"
-#include "cu/gemm/cpu.h"
-#include "cu/gemm/hopper.h"
+#include "cu/epilogue/epilogue.h"
+#include "cu/gemm/reference.h"
 #include "cu/gemm/tiled.h"
-#include "cu/update/launch.h"
+#include "cu/update.h"
 
 static bool gemm_cpu(LaunchList *list, const GemmArgs *args) {
-    Launch *launch = launch_twin(list, "gemm", gemm_twin, args, sizeof *args);
+    Launch *launch = launch_reference(list, "gemm", gemm_reference, args, sizeof *args);
     launch->flops = 2.0 * args->m * args->n * args->k;
     launch->bytes = ((double)args->m + args->n) * args->k * precision_bytes(args->epilogue.precision) +
                     epilogue_bytes(&args->epilogue);
@@ -16,7 +15,7 @@ static bool gemm_cpu(LaunchList *list, const GemmArgs *args) {
 }
 
 static bool outer_cpu(LaunchList *list, const OuterArgs *args) {
-    Launch *launch = launch_twin(list, "outer", outer_twin, args, sizeof *args);
+    Launch *launch = launch_reference(list, "outer", outer_reference, args, sizeof *args);
     launch->flops = 2.0 * args->m * args->n * args->k;
     launch->bytes = ((double)args->m + args->n) * args->k * precision_bytes(args->precision) +
                     (double)args->m * args->n * (args->out ? sizeof(float) : update_bytes(&args->update));

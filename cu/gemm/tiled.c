@@ -1,6 +1,6 @@
 #include "cu/gemm/tiled.h"
 
-#include "cu/epilogue/launch.h"
+#include "cu/epilogue/epilogue.h"
 #include "cu/gemm/tiles.h"
 
 #include <string.h>

@@ -1,11 +1,11 @@
-// The products of args.h on the portable and mma tiers: two stored matrices, and somewhere for the result to go.
-#include "cu/gemm/args.h"
+// The products of gemm.h on the portable and mma tiers: two stored matrices, and somewhere for the result to go.
+#include "cu/gemm/gemm.h"
 
 #ifdef ENTRY_gemm
 #include "cu/gemm/to_epilogue.cuh"
 
 extern "C" __global__ void TILE_BOUNDS gemm(const GemmArgs args) {
-    await_turn();
+    grid_dependency_wait();
     Dense<SIZE_K> a = {args.a};
     Dense<B_IS_TRANSPOSED ? SIZE_N : SIZE_K> b = {args.b};
     to_epilogue(multiply<false, B_IS_TRANSPOSED>(a, b), args.epilogue);
@@ -16,7 +16,7 @@ extern "C" __global__ void TILE_BOUNDS gemm(const GemmArgs args) {
 #include "cu/gemm/to_floats.cuh"
 
 extern "C" __global__ void TILE_BOUNDS outer(const OuterArgs args) {
-    await_turn();
+    grid_dependency_wait();
     to_floats(multiply<true, true>(Dense<SIZE_M>{args.a}, Dense<SIZE_N>{args.b}), args.out);
 }
 #endif
@@ -25,7 +25,7 @@ extern "C" __global__ void TILE_BOUNDS outer(const OuterArgs args) {
 #include "cu/gemm/to_update.cuh"
 
 extern "C" __global__ void TILE_BOUNDS outer_update(const OuterArgs args) {
-    await_turn();
+    grid_dependency_wait();
     to_update(multiply<true, true>(Dense<SIZE_M>{args.a}, Dense<SIZE_N>{args.b}), args.update);
 }
 #endif

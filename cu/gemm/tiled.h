@@ -1,7 +1,7 @@
 /* Planning a kernel that is built on multiply.cuh, on the portable or the mma tier. */
 #pragma once
 
-#include "cu/epilogue/args.h"
+#include "cu/epilogue/epilogue.h"
 #include "cu/launch.h"
 
 /* A kernel and the `problems` products of m x n x k that one launch of it makes. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cu/gemm/multiply.cuh"
-#include "cu/update/update.cuh"
+#include "cu/update.cuh"
 
 INLINE void to_update(const Product &product, const Update &update) {
     using Quads = Cover<4>;

@@ -35,7 +35,7 @@ template <typename Rows> INLINE void load_squares(SquareRing ring, const TensorM
 }
 
 INLINE void sum_squares(SquareRing ring, float *partials, uint32_t consumer) {
-    Accumulators sums;
+    Accumulators sums = {};
 #pragma unroll 1
     for (uint32_t item = 0, step = blockIdx.y; step < STEPS; item++, step += SPLITS) {
         ring.wait(item);

@@ -4,7 +4,7 @@
  * by power, so traffic lowers the clock), and whole waves of blocks. */
 #pragma once
 
-#include "cu/epilogue/launch.h"
+#include "cu/epilogue/epilogue.h"
 #include "cu/hopper/sizes.h"
 
 double wgmma_clocks(int width);

@@ -38,7 +38,7 @@ INLINE void consume(StageRing ring, const Epilogue &epilogue, uint32_t staging, 
     uint32_t weights_at = WIDE ? consumer * SQUARE_BYTES : 0;
     uint32_t pixels_at = WEIGHTS_BYTES + (WIDE ? 0 : consumer * WGMMA_N * ROW_BYTES);
     uint32_t item = 0;
-    Accumulators sums;
+    Accumulators sums = {};
     for (uint32_t index = 0; index < Job::count(); index++) {
         Job job(index);
         finisher.expect(job);

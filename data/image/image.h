@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "cu/input/args.h"
+#include "cu/input.h"
 
 enum { MAX_IMAGE_PIXELS = 1 << 27 };
 

@@ -3,8 +3,8 @@
 #include "base/counting.h"
 #include "base/heap.h"
 #include "base/median.h"
-#include "cu/cpu.h"
 #include "cu/random.h"
+#include "cu/reference.h"
 #include "measure/bench/reference.h"
 #include "runtime/arena.h"
 #include "runtime/program.h"
@@ -128,7 +128,7 @@ static Measurement run(const Setup *setup, Program *program, double seconds) {
     return result;
 }
 
-/* The twins have no L2 cache to outgrow, and would take long over so many bytes. */
+/* The references have no L2 cache to outgrow, and would take long over so many bytes. */
 static int64_t rotation_bytes(const Device *device) {
     return device->target.tier == TIER_CPU ? 4 << 20 : ROTATION_BYTES;
 }

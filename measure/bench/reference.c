@@ -1,8 +1,8 @@
 #include "measure/bench/reference.h"
 
 #include "base/heap.h"
-#include "cu/cpu.h"
 #include "cu/random.h"
+#include "cu/reference.h"
 
 #include <math.h>
 
@@ -26,7 +26,7 @@ static Pattern draw_pattern(const Workload *workload, TensorRole role) {
         for (int64_t i = first; i < first + operand.channels; i++) {
             uint64_t bits = random_draw(key, (uint64_t)i);
             if (operand.value_bytes == 1) ((uint8_t *)pattern.values)[i] = (uint8_t)(bits % (uint64_t)choices);
-            else twin_store(pattern.values, workload->precision, i, 1, &(float){about_normal(bits)});
+            else reference_store(pattern.values, workload->precision, i, 1, &(float){about_normal(bits)});
         }
     return pattern;
 }
@@ -48,7 +48,7 @@ static int64_t pattern_index(const Pattern *pattern, int64_t pixel) {
 
 static double input(const Inputs *inputs, TensorRole role, int64_t pixel, int channel) {
     const Pattern *pattern = &inputs->patterns[role];
-    return twin_value(pattern->values, inputs->workload->precision, pattern_index(pattern, pixel) + channel);
+    return reference_value_at(pattern->values, inputs->workload->precision, pattern_index(pattern, pixel) + channel);
 }
 
 static int choice(const Inputs *inputs, int64_t pixel, int channel) {

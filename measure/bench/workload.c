@@ -1,10 +1,10 @@
 #include "measure/bench/workload.h"
 
 #include "base/heap.h"
-#include "cu/conv/launch.h"
-#include "cu/epilogue/launch.h"
-#include "cu/gemm/launch.h"
-#include "cu/pool/launch.h"
+#include "cu/conv/conv.h"
+#include "cu/epilogue/epilogue.h"
+#include "cu/gemm/gemm.h"
+#include "cu/pool.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -4,7 +4,7 @@
  * described as the 1x1 convolution that it equals, and a pool's choices take the place of the weights. */
 #pragma once
 
-#include "cu/conv/args.h"
+#include "cu/conv/conv.h"
 #include "cu/launch.h"
 #include "nn/model.h"
 

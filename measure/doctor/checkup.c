@@ -18,7 +18,7 @@ typedef struct {
     atomic_bool stop;
 } Limit;
 
-static void on_progress(const Progress *progress, void *listener) {
+static void on_progress(const ProgressReport *progress, void *listener) {
     Limit *limit = listener;
     if (progress->step >= LEAST_STEPS && provider->now() > limit->started + limit->seconds) limit->stop = true;
 }

@@ -1,6 +1,6 @@
 /* Each direction needs two sums over the batch and then one pass. The sums are operations of their own here, and
  * fusion moves them into the kernels that make x and dy. */
-#include "cu/batchnorm/launch.h"
+#include "cu/batchnorm.h"
 #include "nn/layers/layer.h"
 
 enum { SCALE, SHIFT, RUNNING_MEAN, RUNNING_VARIANCE }; /* parameters */

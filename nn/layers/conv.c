@@ -1,4 +1,4 @@
-#include "cu/conv/launch.h"
+#include "cu/conv/conv.h"
 #include "nn/layers/layer.h"
 
 static bool resolve(Model *model, Layer *layer, Error *error) {

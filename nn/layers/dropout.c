@@ -1,4 +1,4 @@
-#include "cu/dropout/launch.h"
+#include "cu/dropout.h"
 #include "nn/layers/layer.h"
 
 static void launch(LaunchList *list, const Binding *binding, const Op *op) {

@@ -1,6 +1,6 @@
 /* A matrix product with each image as one row, just as it lies in memory. PyTorch flattens channel by channel
  * instead, so the weights are permuted when they are loaded and saved, exactly as a convolution's are. */
-#include "cu/gemm/launch.h"
+#include "cu/gemm/gemm.h"
 #include "nn/layers/layer.h"
 
 static bool resolve(Model *model, Layer *layer, Error *error) {

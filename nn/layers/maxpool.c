@@ -1,6 +1,6 @@
 /* The usual 2x2 maximum is a stage of the epilogue, so the tensor before it need never be stored. Any other window
  * takes the general kernel. */
-#include "cu/pool/args.h"
+#include "cu/pool.h"
 #include "nn/layers/pool.h"
 
 static bool resolve(Model *model, Layer *layer, Error *error) {

@@ -1,6 +1,6 @@
 #include "nn/layers/pool.h"
 
-#include "cu/pool/launch.h"
+#include "cu/pool.h"
 
 bool pool_resolve(Model *model, Layer *layer, Error *error) {
     (void)model;

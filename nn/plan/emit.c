@@ -1,7 +1,7 @@
 /* Backpropagation, done once, on tensor ids: walk the layers forward, take the loss, and walk them back. By the time
  * a layer's turn comes, all that read its output have added their part to its gradient. */
 #include "base/heap.h"
-#include "cu/loss/launch.h"
+#include "cu/loss.h"
 #include "nn/plan/passes.h"
 
 static void launch_loss(LaunchList *list, const Binding *binding, const Op *op) {

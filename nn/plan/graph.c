@@ -1,7 +1,7 @@
 #include "nn/plan/graph.h"
 
 #include "base/heap.h"
-#include "cu/epilogue/launch.h"
+#include "cu/epilogue/epilogue.h"
 
 static TensorId add_tensor(Graph *graph, Tensor tensor) {
     *APPEND(graph->tensors, graph->tensor_count) = tensor;

@@ -1,11 +1,12 @@
 /* One pass over a model as a list of operations on numbered tensors, in the order in which they run.
  *
- * An operation that makes an activation or its gradient ends in the stages of cu/epilogue/args.h. One that is nothing
- * but stages is a map. Tensors have no addresses here: a Binding supplies them when the operations become launches. */
+ * An operation that makes an activation or its gradient ends in the stages of cu/epilogue/epilogue.h. One that is
+ * nothing but stages is a map. Tensors have no addresses here: a Binding supplies them when the operations become
+ * launches. */
 #pragma once
 
-#include "cu/epilogue/args.h"
-#include "cu/loss/args.h"
+#include "cu/epilogue/epilogue.h"
+#include "cu/loss.h"
 #include "data/loader.h"
 #include "nn/plan/storage.h"
 

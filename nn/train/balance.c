@@ -28,9 +28,9 @@ typedef struct {
 /* All workers run at once, as they will in training, since neighbours share power and cooling. */
 static void race_on(const Device *device, void *shared) {
     Race *race = shared;
-    Net *net = race->trainer->fleet.nets[device->index];
-    Shard shard = {0, race->trainer->fleet.shards[device->index].rows};
-    StepState state = course_state(&race->trainer->course, (Position){0}, shard);
+    Net *net = race->trainer->replicas.nets[device->index];
+    Shard shard = {0, race->trainer->replicas.shards[device->index].rows};
+    StepState state = schedule_state(&race->trainer->schedule, (Position){0}, shard);
     CUevent start = event_create_timed(), end = event_create_timed();
 
     net_begin(net, &net->train, &state);
@@ -58,5 +58,5 @@ void balance_measure(const Trainer *trainer, int32_t *shares) {
         slowest = fmax(slowest, seconds_per_row[rank]);
     }
     if (slowest > fastest * NOISE)
-        balance_shares(seconds_per_row, trainer->devices->count, trainer->course.global_batch, shares);
+        balance_shares(seconds_per_row, trainer->devices->count, trainer->schedule.global_batch, shares);
 }

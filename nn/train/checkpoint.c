@@ -56,12 +56,12 @@ typedef struct {
 
 static Settings settings_of(const Trainer *trainer) {
     static const char *const schedules[] = {"constant", "cosine", "step"};
-    const Recipe *recipe = &trainer->course.recipe;
+    const Recipe *recipe = &trainer->schedule.recipe;
     const Optimizer *optimizer = &recipe->optimizer;
     unsigned long long layers = hash_layers(trainer->model);
     unsigned long long normalization = hash_normalization(&recipe->normalization, trainer->model->input.c);
     return (Settings){{
-        setting("recipe.data", "data set", "%d images in %d classes", trainer->course.samples,
+        setting("recipe.data", "data set", "%d images in %d classes", trainer->schedule.samples,
                 trainer->dataset->class_count),
         setting("recipe.model", "model", "#%016llx", layers),
         setting("recipe.normalization", "--mean, --std or data set", "#%016llx", normalization),
@@ -88,11 +88,11 @@ static char *shares_text(const int32_t *shares, int workers) {
 bool checkpoint_write(Trainer *trainer, Error *error) {
     if (!trainer_gather(trainer)) return true;
     Safetensors draft = {0};
-    if (!trainer_draft(trainer, &trainer->course.recipe.optimizer, &draft, error)) return false;
+    if (!trainer_draft(trainer, &trainer->schedule.recipe.optimizer, &draft, error)) return false;
     weights_file_note(&draft, STEP_KEY, heap_format("%lld", (long long)trainer->position.step));
     weights_file_note(&draft, EPOCH_KEY, heap_format("%d", trainer->position.epoch));
     weights_file_note(&draft, SAMPLE_KEY, heap_format("%d", trainer->position.sample));
-    weights_file_note(&draft, LOSS_KEY, heap_format("%.17g", trainer->board.last_loss));
+    weights_file_note(&draft, LOSS_KEY, heap_format("%.17g", trainer->progress.last_loss));
     weights_file_note(&draft, SHARES_KEY, shares_text(trainer->facts.shares, trainer->devices->count));
     Settings settings = settings_of(trainer);
     for (int i = 0; i < SETTING_COUNT; i++)
@@ -124,8 +124,8 @@ static bool read_position(Trainer *trainer, const WeightsFile *file, Error *erro
     Position *position = &trainer->position;
     return text_to_integer(entry(file, STEP_KEY), 0, INT64_MAX / 4, &position->step, error) &&
            text_to_int(entry(file, EPOCH_KEY), 0, INT32_MAX / 2, &position->epoch, error) &&
-           text_to_int(entry(file, SAMPLE_KEY), 0, trainer->course.samples - 1, &position->sample, error) &&
-           text_to_real(entry(file, LOSS_KEY), -INFINITY, INFINITY, &trainer->board.last_loss, error);
+           text_to_int(entry(file, SAMPLE_KEY), 0, trainer->schedule.samples - 1, &position->sample, error) &&
+           text_to_real(entry(file, LOSS_KEY), -INFINITY, INFINITY, &trainer->progress.last_loss, error);
 }
 
 /* The old shares hold unless the workers or the global batch have changed, or new ones were given. */
@@ -140,10 +140,10 @@ static bool read_shares(Trainer *trainer, const WeightsFile *file, Error *error)
     free(text);
     if (!good) return false;
 
-    bool same_batch = global_batch == trainer->course.global_batch;
+    bool same_batch = global_batch == trainer->schedule.global_batch;
     if (!same_batch && !trainer->devices->items[0].remote)
         warning("%s was trained with a global batch of %lld and goes on with %d, at the same learning rate", file->path,
-                (long long)global_batch, trainer->course.global_batch);
+                (long long)global_batch, trainer->schedule.global_batch);
     if (same_batch && workers == trainer->devices->count && !trainer->options.shares) {
         memcpy(trainer->facts.shares, shares, sizeof shares);
         trainer->options.balance = false;

@@ -4,9 +4,10 @@
 
 #include <string.h>
 
-Meter meter_create(Net *net, Board *board, int rank) {
-    Meter meter = {.net = net, .board = board, .rank = rank, .pinned = pinned_alloc(METER_MARKS * sizeof(Gauges))};
-    memset(meter.pinned, 0, METER_MARKS * sizeof(Gauges));
+Meter meter_create(Net *net, Progress *progress, int rank) {
+    Meter meter = {
+        .net = net, .progress = progress, .rank = rank, .pinned = pinned_alloc(METER_MARKS * sizeof(StepMetrics))};
+    memset(meter.pinned, 0, METER_MARKS * sizeof(StepMetrics));
     for (int i = 0; i < METER_MARKS; i++) meter.events[i] = event_create_timed();
     return meter;
 }
@@ -27,8 +28,8 @@ void meter_start(Meter *meter) {
 static void post_oldest(Meter *meter) {
     int64_t mark = meter->posted % METER_MARKS, before = (meter->posted - 1) % METER_MARKS;
     meter->readings[mark].seconds = event_seconds(meter->events[before], meter->events[mark]);
-    meter->readings[mark].gauges = meter->pinned[mark];
-    board_post(meter->board, meter->rank, &meter->readings[mark]);
+    meter->readings[mark].metrics = meter->pinned[mark];
+    progress_post(meter->progress, meter->rank, &meter->readings[mark]);
     meter->posted++;
 }
 
@@ -36,7 +37,7 @@ void meter_mark(Meter *meter, Reading reading) {
     if (meter->made - meter->posted == METER_MARKS - 1) post_oldest(meter);
     int64_t mark = meter->made++ % METER_MARKS;
     meter->readings[mark] = reading;
-    net_read_gauges(meter->net, &meter->pinned[mark]);
+    net_read_metrics(meter->net, &meter->pinned[mark]);
     CU(cuEventRecord(meter->events[mark], meter->net->stream));
 }
 

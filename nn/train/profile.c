@@ -2,7 +2,7 @@
 #include "base/heap.h"
 #include "base/median.h"
 #include "comm/ranks/roster.h"
-#include "cu/update/launch.h"
+#include "cu/update.h"
 #include "nn/train/state.h"
 #include "nn/train/stopwatch.h"
 
@@ -51,8 +51,8 @@ static OperationSummary describe_lap(const Net *net, const Summary *plan, const 
 
 void trainer_profile(Trainer *trainer, Summary *profile) {
     Stopwatch *watches = stopwatches_run(trainer, true);
-    const Stopwatch *watch = &watches[trainer->fleet.own.first];
-    const Net *net = fleet_first_net(&trainer->fleet);
+    const Stopwatch *watch = &watches[trainer->replicas.own.first];
+    const Net *net = replicas_first_net(&trainer->replicas);
     *profile = summary_of(&net->train.plan, &net->spec.optimizer);
     OperationSummary *rows = NEW(OperationSummary, (size_t)watch->step_laps);
     for (int i = 0; i < watch->step_laps; i++) {
@@ -85,7 +85,7 @@ StepSplit trainer_split(Trainer *trainer) {
     int workers = trainer->devices->count;
     Stopwatch *watches = stopwatches_run(trainer, false);
     StepSplit splits[MAX_DEVICES], mean = {0};
-    for (int rank = trainer->fleet.own.first; rank < trainer->fleet.own.end; rank++)
+    for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++)
         splits[rank] = split_of(&watches[rank], &trainer->storage, devices_span_processes(trainer->devices));
     roster_gather(trainer->devices, splits, sizeof *splits);
     double least_ms = INFINITY;

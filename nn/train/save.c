@@ -17,14 +17,14 @@ bool trainer_gather(Trainer *trainer) {
 bool trainer_draft(Trainer *trainer, const Optimizer *optimizer, Safetensors *draft, Error *error) {
     Snapshot snapshot = snapshot_create(trainer->model, &trainer->storage, optimizer);
     device_enter(&trainer->devices->items[0]);
-    net_download(trainer->fleet.nets[0], &snapshot);
+    net_download(trainer->replicas.nets[0], &snapshot);
 
     /* The loss shows this only a step later, when a good checkpoint would already have been replaced. */
     bool finite = snapshot_is_finite(&snapshot);
     if (finite) {
         weights_draft(draft, &snapshot, trainer->position.step);
         weights_file_describe(draft, trainer->model, trainer->dataset->class_names, trainer->dataset->class_count,
-                              &trainer->course.recipe.normalization);
+                              &trainer->schedule.recipe.normalization);
     }
     snapshot_free(&snapshot);
     return finite || fail_run(error, "the weights are no longer finite after step %lld; try a lower --lr",

@@ -8,7 +8,7 @@
 #include <math.h>
 
 enum { MOST_WARM_UP_STEPS = 10, MOST_STEPS_PER_MARK = 16 };
-static const double FLOPS_PER_MARK = 2e10; /* so much work hides the cost of reading the gauges */
+static const double FLOPS_PER_MARK = 2e10; /* so much work hides the cost of reading the metrics */
 
 static bool check_shares(const TrainOptions *options, int workers, Error *error) {
     if (options->balance) return fail(error, "give --balance or --shares, not both");
@@ -54,7 +54,7 @@ static bool check_statistics(const Model *model, int32_t batch, Error *error) {
 
 static NetSpec net_spec(const Trainer *trainer) {
     const TrainOptions *options = &trainer->options;
-    const Recipe *recipe = &trainer->course.recipe;
+    const Recipe *recipe = &trainer->schedule.recipe;
     const Dataset *dataset = trainer->dataset;
     return (NetSpec){.model = trainer->model,
                      .storage = &trainer->storage,
@@ -66,7 +66,7 @@ static NetSpec net_spec(const Trainer *trainer) {
                      .loader = {.normalization = recipe->normalization,
                                 .shuffle = !recipe->no_shuffle,
                                 .augment = recipe->augment,
-                                .workers = trainer->fleet.own.end - trainer->fleet.own.first},
+                                .workers = trainer->replicas.own.end - trainer->replicas.own.first},
                      .optimizer = recipe->optimizer};
 }
 
@@ -79,7 +79,7 @@ typedef struct {
 static bool fill_snapshot(Trainer *trainer, const Origin *origin, Snapshot *snapshot, Error *error) {
     const Model *model = trainer->model;
     *snapshot =
-        snapshot_create(model, &trainer->storage, origin->is_checkpoint ? &trainer->course.recipe.optimizer : NULL);
+        snapshot_create(model, &trainer->storage, origin->is_checkpoint ? &trainer->schedule.recipe.optimizer : NULL);
     int loaded = 0;
     if (origin->open) {
         loaded = origin->is_checkpoint ? model->parameter_count : weights_reusable(&origin->file, model);
@@ -87,23 +87,23 @@ static bool fill_snapshot(Trainer *trainer, const Origin *origin, Snapshot *snap
         if (loaded < model->parameter_count)
             trainer->facts.renewed_layer = model->layers[model->parameters[loaded].layer].name;
     }
-    snapshot_draw(snapshot, trainer->course.recipe.seed, loaded);
+    snapshot_draw(snapshot, trainer->schedule.recipe.seed, loaded);
     return true;
 }
 
 /* Replaces any nets that there are by new ones, for the current shares. */
 static bool build_nets(Trainer *trainer, const Origin *origin, Error *error) {
-    fleet_free(&trainer->fleet);
+    replicas_free(&trainer->replicas);
     storage_free(&trainer->storage);
-    trainer->fleet = fleet_plan(trainer->devices, 0, trainer->facts.shares);
+    trainer->replicas = replicas_plan(trainer->devices, 0, trainer->facts.shares);
     trainer->storage =
-        storage_plan(trainer->model, &trainer->options.exchange, trainer->devices->count, trainer->fleet.most_rows);
+        storage_plan(trainer->model, &trainer->options.exchange, trainer->devices->count, trainer->replicas.most_rows);
 
     NetSpec spec = net_spec(trainer);
     Snapshot start = {0};
-    bool built = fleet_check_memory(&trainer->fleet, &spec, error) &&
+    bool built = replicas_check_memory(&trainer->replicas, &spec, error) &&
                  (trainer->devices->request.timing_only || fill_snapshot(trainer, origin, &start, error)) &&
-                 fleet_build(&trainer->fleet, &spec, &start, error);
+                 replicas_build(&trainer->replicas, &spec, &start, error);
     snapshot_free(&start);
     return built;
 }
@@ -141,13 +141,13 @@ static bool start_exchange(Trainer *trainer, Error *error) {
     size_t workers = (size_t)trainer->devices->count, buckets = (size_t)storage->bucket_count;
     Replica replicas[MAX_DEVICES];
     Factors *factors = NEW(Factors, workers * buckets);
-    for (int rank = trainer->fleet.own.first; rank < trainer->fleet.own.end; rank++)
-        replicas[rank] = replica_of(trainer->fleet.nets[rank], factors + rank * buckets);
+    for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++)
+        replicas[rank] = replica_of(trainer->replicas.nets[rank], factors + rank * buckets);
     ExchangeLayout layout = {.options = trainer->options.exchange,
                              .buckets = storage->buckets,
                              .bucket_count = storage->bucket_count,
                              .precision = trainer->options.precision,
-                             .batch = trainer->fleet.most_rows};
+                             .batch = trainer->replicas.most_rows};
     trainer->exchange = exchange_create(trainer->devices, &layout, replicas, error);
     free(factors);
     return trainer->exchange;
@@ -163,36 +163,36 @@ static int64_t steps_per_mark(const Net *net) {
 }
 
 static void start_workers(Trainer *trainer) {
-    int64_t mark_every = steps_per_mark(fleet_first_net(&trainer->fleet));
+    int64_t mark_every = steps_per_mark(replicas_first_net(&trainer->replicas));
     roster_broadcast(trainer->devices, &mark_every, sizeof mark_every);
-    for (int rank = trainer->fleet.own.first; rank < trainer->fleet.own.end; rank++) {
-        Net *net = trainer->fleet.nets[rank];
+    for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++) {
+        Net *net = trainer->replicas.nets[rank];
         device_enter(&trainer->devices->items[rank]);
-        trainer->workers[rank] = (Worker){net, exchange_worker(trainer->exchange, rank), trainer->fleet.shards[rank],
-                                          meter_create(net, &trainer->board, rank), mark_every};
+        trainer->workers[rank] = (Worker){net, exchange_worker(trainer->exchange, rank), trainer->replicas.shards[rank],
+                                          meter_create(net, &trainer->progress, rank), mark_every};
     }
 }
 
 static void note_facts(Trainer *trainer) {
     TrainFacts *facts = &trainer->facts;
-    const Course *course = &trainer->course;
+    const Schedule *schedule = &trainer->schedule;
     Position position = trainer->position;
-    int64_t left = course_left(course, position), past_this_epoch = left - course_epoch_left(course, position);
-    facts->global_batch = course->global_batch;
+    int64_t left = schedule_left(schedule, position), past_this_epoch = left - schedule_epoch_left(schedule, position);
+    facts->global_batch = schedule->global_batch;
     facts->first_step = position.step;
     facts->steps = position.step + left;
     facts->epochs = position.epoch + (left || position.sample);
     facts->epochs +=
-        (int32_t)smaller(divide_up(larger(past_this_epoch, 0), course->epoch_steps), INT32_MAX - facts->epochs);
+        (int32_t)smaller(divide_up(larger(past_this_epoch, 0), schedule->epoch_steps), INT32_MAX - facts->epochs);
     facts->batchnorm = trainer->storage.statistic_values;
     facts->exchange = exchange_description(trainer->exchange);
-    for (int rank = trainer->fleet.own.first; rank < trainer->fleet.own.end; rank++)
+    for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++)
         facts->device_bytes =
-            (size_t)larger((int64_t)facts->device_bytes, (int64_t)trainer->fleet.nets[rank]->arena.capacity_bytes);
+            (size_t)larger((int64_t)facts->device_bytes, (int64_t)trainer->replicas.nets[rank]->arena.capacity_bytes);
     facts->device_bytes += exchange_device_bytes(trainer->exchange);
 
-    trainer->board.epochs = facts->epochs;
-    trainer->board.steady_from = position.step + smaller((left + 2) / 4, MOST_WARM_UP_STEPS);
+    trainer->progress.epochs = facts->epochs;
+    trainer->progress.steady_from = position.step + smaller((left + 2) / 4, MOST_WARM_UP_STEPS);
 }
 
 Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Dataset *dataset,
@@ -204,13 +204,13 @@ Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Data
                          .model = model,
                          .dataset = dataset,
                          .options = *options,
-                         .course = course_make(&options->recipe, dataset->train.count, devices->count),
-                         .board = {.options = &trainer->options,
-                                   .course = &trainer->course,
-                                   .devices = devices,
-                                   .workers = devices->count,
-                                   .last_loss = NAN}};
-    board_open(&trainer->board);
+                         .schedule = schedule_make(&options->recipe, dataset->train.count, devices->count),
+                         .progress = {.options = &trainer->options,
+                                      .schedule = &trainer->schedule,
+                                      .devices = devices,
+                                      .workers = devices->count,
+                                      .last_loss = NAN}};
+    progress_open(&trainer->progress);
     for (int rank = 0; rank < devices->count; rank++)
         trainer->facts.shares[rank] = options->shares ? options->shares[rank] : options->recipe.batch;
 
@@ -226,13 +226,13 @@ Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Data
 void trainer_free(Trainer *trainer) {
     if (!trainer) return;
     if (trainer->exchange) exchange_free(trainer->exchange);
-    for (int rank = trainer->fleet.own.first; rank < trainer->fleet.own.end; rank++) {
+    for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++) {
         device_enter(&trainer->devices->items[rank]);
         meter_free(&trainer->workers[rank].meter);
     }
-    fleet_free(&trainer->fleet);
+    replicas_free(&trainer->replicas);
     storage_free(&trainer->storage);
-    board_close(&trainer->board);
+    progress_close(&trainer->progress);
     free(trainer);
 }
 

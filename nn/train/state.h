@@ -1,8 +1,8 @@
-/* The trainer's insides, for the files of this folder. setup.c builds them and run.c runs them, leg by leg. All that is
- * declared here is for the main thread, between legs. */
+/* The trainer's insides, for the files of this folder. setup.c builds them and run.c runs them, interval by interval.
+ * All that is declared here is for the main thread, between intervals. */
 #pragma once
 
-#include "nn/fleet.h"
+#include "nn/replicas.h"
 #include "nn/train/worker.h"
 
 struct Trainer {
@@ -12,14 +12,14 @@ struct Trainer {
     TrainOptions options;
     TrainFacts facts;
 
-    Course course;
+    Schedule schedule;
     Position position;
 
     Storage storage;
-    Fleet fleet;
+    Replicas replicas;
     Exchange *exchange;
     Worker workers[MAX_DEVICES];
-    Board board;
+    Progress progress;
 };
 
 /* save.c. All processes gather the state, which is true in the one that has worker 0. There a draft then gets that
@@ -32,5 +32,6 @@ bool trainer_save(Trainer *trainer, Error *error);
 bool checkpoint_write(Trainer *trainer, Error *error);
 bool checkpoint_resume(Trainer *trainer, const WeightsFile *file, Error *error);
 
-/* balance.c. Times the fleet's nets, spoiling their state, and shares the global batch so that they finish together. */
+/* balance.c. Times the replicas' nets, spoiling their state, and shares the global batch so that they finish together.
+ */
 void balance_measure(const Trainer *trainer, int32_t *shares);

@@ -92,14 +92,14 @@ static void read_laps(const Recorder *recorder, Stopwatch *watch) {
     }
 }
 
-static void record_steps(Recorder *recorder, const Course *course, Stopwatch *watch) {
+static void record_steps(Recorder *recorder, const Schedule *schedule, Stopwatch *watch) {
     Worker *worker = recorder->worker;
     Position position = {0};
     double waited_seconds = 0;
     tick(recorder, LAP_BEGIN, 0);
-    for (int step = 0; step < STEPS; step++, position = course_advance(course, position, 1)) {
+    for (int step = 0; step < STEPS; step++, position = schedule_advance(schedule, position, 1)) {
         if (step == WARM_UP_STEPS) waited_seconds = loader_waited_seconds(worker->net->train.loader);
-        StepState state = course_state(course, position, worker->shard);
+        StepState state = schedule_state(schedule, position, worker->shard);
         time_step(recorder, &state);
     }
     watch->input_ms = (loader_waited_seconds(worker->net->train.loader) - waited_seconds) * 1e3;
@@ -122,7 +122,7 @@ static void time_worker(const Device *device, void *shared) {
     recorder.ticks = NEW(Tick, (size_t)recorder.capacity);
     for (int i = 0; i < recorder.capacity; i++) recorder.ticks[i].end = event_create_timed();
 
-    record_steps(&recorder, &timing->trainer->course, &timing->watches[device->index]);
+    record_steps(&recorder, &timing->trainer->schedule, &timing->watches[device->index]);
     read_laps(&recorder, &timing->watches[device->index]);
     for (int i = 0; i < recorder.capacity; i++) CU(cuEventDestroy(recorder.ticks[i].end));
     free(recorder.ticks);

@@ -43,24 +43,25 @@ static void mark(Worker *worker, Reading *reading, bool with_checksum) {
     reading->images = 0;
 }
 
-/* The last step of a leg has a reading of its own, which is the final loss. */
-static void mark_if_due(Worker *worker, const Board *board, Reading *reading, int64_t left) {
-    int64_t step = board->start.step + reading->steps;
-    bool compare = board->workers > 1 && step % STEPS_PER_CHECKSUM == 0;
-    if (compare || step == board->steady_from) mark(worker, reading, true);
+/* The last step of an interval has a reading of its own, which is the final loss. */
+static void mark_if_due(Worker *worker, const Progress *progress, Reading *reading, int64_t left) {
+    int64_t step = progress->start.step + reading->steps;
+    bool compare = progress->workers > 1 && step % STEPS_PER_CHECKSUM == 0;
+    if (compare || step == progress->steady_from) mark(worker, reading, true);
     else if (left == 1 || step % worker->mark_every == 0) mark(worker, reading, false);
 }
 
-void worker_run_leg(Worker *worker, Board *board) {
+void worker_run_interval(Worker *worker, Progress *progress) {
     Reading reading = {0};
     meter_start(&worker->meter);
-    for (int64_t left = board_steps_left(board, 0); left > 0; left = board_steps_left(board, reading.steps)) {
-        Position position = course_advance(board->course, board->start, reading.steps);
-        StepState state = course_state(board->course, position, worker->shard);
+    for (int64_t left = progress_steps_left(progress, 0); left > 0;
+         left = progress_steps_left(progress, reading.steps)) {
+        Position position = schedule_advance(progress->schedule, progress->start, reading.steps);
+        StepState state = schedule_state(progress->schedule, position, worker->shard);
         worker_step(worker, &state);
         reading.steps++;
         reading.images += state.samples;
-        if (left > 1) mark_if_due(worker, board, &reading, left - 1);
+        if (left > 1) mark_if_due(worker, progress, &reading, left - 1);
     }
     mark(worker, &reading, true);
     meter_finish(&worker->meter);

@@ -19,5 +19,5 @@ void worker_await_weights(Worker *worker, const Stretch *stretch);
 /* Makes the compute stream wait until the exchange has brought every bucket up to date. */
 void worker_settle(Worker *worker);
 
-/* Runs the board's leg, which may be empty, and returns once the device has done it and taken its checksum. */
-void worker_run_leg(Worker *worker, Board *board);
+/* Runs the progress's interval, which may be empty, and returns once the device has done it and taken its checksum. */
+void worker_run_interval(Worker *worker, Progress *progress);

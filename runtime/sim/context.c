@@ -52,7 +52,7 @@ CUresult sim_cuDeviceGetPCIBusId(char *address, int length, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
-/* Compute capability 0.0 is no real card's: it stands for one that runs only twins. */
+/* Compute capability 0.0 is no real card's: it stands for one that runs only references. */
 CUresult sim_cuDeviceGetAttribute(int *value, unsigned attribute, CUdevice device) {
     BEGIN_CALL(ANY_CONTEXT);
     TRY(check_card(device));

@@ -42,7 +42,7 @@ static void add_mapped(Cost *cost, int from, int to, double bytes) {
         if (limits[i] > 0) cost->seconds = fmax(cost->seconds, bytes / limits[i]);
 }
 
-/* A twin states only its total traffic, so each operand is taken to carry an equal part, and to be read. */
+/* A reference states only its total traffic, so each operand is taken to carry an equal part, and to be read. */
 static void add_remote_operands(Cost *cost, const Kernel *kernel, int card) {
     const Allocation *operands[MAX_ARGS_BYTES / sizeof(void *)];
     int count = 0;

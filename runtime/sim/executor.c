@@ -27,7 +27,7 @@ static void run_next(Stream *stream) {
     if (op->kind == OP_KERNEL || op->kind == OP_COPY) {
         stream->executing = true;
         pthread_mutex_unlock(&sim.lock);
-        if (op->kind == OP_KERNEL) op->kernel.image->twin(op->kernel.args);
+        if (op->kind == OP_KERNEL) op->kernel.image->reference(op->kernel.args);
         else run_copy(&op->copy);
         pthread_mutex_lock(&sim.lock);
         stream->executing = false;

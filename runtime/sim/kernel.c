@@ -1,4 +1,5 @@
-/* Compiling, loading and launching. A simulated kernel is its twin, so an image only has to remember that function. */
+/* Compiling, loading and launching. A simulated kernel is its reference, so an image only has to remember that
+ * function. */
 #include "runtime/sim/calls.h"
 
 #include <string.h>
@@ -14,7 +15,7 @@ static const ModuleImage *image_of(const Launch *launch) {
     size_t entry_bytes = strlen(launch->entry) + 1;
     ModuleImage *image = handle_create(sizeof(ModuleImage) + entry_bytes);
     *image = (ModuleImage){.entry = memcpy(image + 1, launch->entry, entry_bytes),
-                           .twin = launch->twin,
+                           .reference = launch->reference,
                            .args_bytes = launch->args_bytes,
                            .flops = launch->flops,
                            .bytes = launch->bytes};
@@ -24,8 +25,8 @@ static const ModuleImage *image_of(const Launch *launch) {
 bool sim_compile(const LaunchList *launches, int architecture, const void **images, Error *error) {
     (void)architecture;
     for (int i = 0; i < launches->count; i++)
-        if (!launches->items[i].twin)
-            return fail(error, "the simulator runs only the kernels' C twins, not %s", launches->items[i].source);
+        if (!launches->items[i].reference)
+            return fail(error, "the simulator runs only the kernels' C references, not %s", launches->items[i].source);
     pthread_mutex_lock(&sim.lock);
     for (int i = 0; i < launches->count; i++) images[i] = image_of(&launches->items[i]);
     pthread_mutex_unlock(&sim.lock);
@@ -76,7 +77,8 @@ const Allocation *kernel_operand(const Kernel *kernel, size_t index) {
     return address_of(address) & ADDRESS_BIT ? memory_find(address) : NULL;
 }
 
-/* A twin could read any host address, so the check is on its arguments: every word that points into an allocation. */
+/* A reference could read any host address, so the check is on its arguments: every word that points into an allocation.
+ */
 CUresult kernel_check_operands(const Kernel *kernel, Context *context) {
     for (size_t i = 0; i < kernel->image->args_bytes / sizeof(void *); i++) {
         const Allocation *allocation = kernel_operand(kernel, i);

@@ -29,7 +29,7 @@ typedef struct {
 /* What the simulator's compiler makes of a launch. */
 typedef struct {
     const char *entry;
-    void (*twin)(const void *args);
+    void (*reference)(const void *args);
     size_t args_bytes;
     double flops, bytes;
 } ModuleImage;

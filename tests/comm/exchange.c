@@ -6,8 +6,8 @@
 #include "base/counting.h"
 #include "base/heap.h"
 #include "cu/bf16.h"
-#include "cu/step/launch.h"
-#include "cu/update/cpu.h"
+#include "cu/step.h"
+#include "cu/update.h"
 #include "runtime/program.h"
 #include "runtime/stream.h"
 #include "tests/comm/crew.h"
@@ -111,7 +111,7 @@ static const State *expected_state(const Case *test, int first, int end) {
         memset(sum, 0, sizeof sum);
         for (int rank = first; rank < end; rank++) add_gradient(sum, rank, step);
         StepState now = step_state(step);
-        update_twin(&(UpdateArgs){.gradient = sum, .count = PARAMETERS, .update = update_of(test, &state, &now)});
+        update_reference(&(UpdateArgs){.gradient = sum, .count = PARAMETERS, .update = update_of(test, &state, &now)});
     }
     return &state;
 }

@@ -1,5 +1,5 @@
 /* The kernels' results are checked by the all-reduces. This checks what lets them run beside a convolution. */
-#include "cu/reduce/launch.h"
+#include "cu/reduce.h"
 #include "runtime/cuda/compiler.h"
 #include "tests/test.h"
 

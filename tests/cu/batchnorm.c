@@ -1,5 +1,5 @@
 /* The sums are drawn, not summed from x, which tests the formulas just as well. gradients.c uses real ones. */
-#include "cu/batchnorm/launch.h"
+#include "cu/batchnorm.h"
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
 
@@ -95,7 +95,7 @@ static void naive_forward(const void *args) {
         double mean = norm->sums ? norm->sums[c] / (double)pixels : norm->running_mean[c];
         double variance = norm->sums ? variance_of(norm->sums[c], norm->squares[c], pixels) : norm->running_variance[c];
         for (int i = c; i < pixels * shape.c; i += shape.c) {
-            double x = twin_value(norm->x, norm->epilogue.precision, i);
+            double x = reference_value_at(norm->x, norm->epilogue.precision, i);
             y[i] = (x - mean) / sqrt(variance + 1e-5) * norm->scale[c] + norm->shift[c];
         }
         if (!norm->sums) continue;
@@ -106,8 +106,8 @@ static void naive_forward(const void *args) {
     naive_epilogue(&norm->epilogue, y);
     for (int i = 0; norm->winners && i < shape_values(shape); i++) {
         int pooled = won(norm->epilogue.pool_choices, shape, i);
-        float x = twin_value(norm->x, norm->epilogue.precision, i);
-        if (pooled >= 0) twin_store(norm->winners, norm->epilogue.precision, pooled, 1, &x);
+        float x = reference_value_at(norm->x, norm->epilogue.precision, i);
+        if (pooled >= 0) reference_store(norm->winners, norm->epilogue.precision, pooled, 1, &x);
     }
 }
 
@@ -121,9 +121,9 @@ static void naive_backward(const void *args) {
         double deviation = sqrt(variance_of(norm->sums[c], norm->squares[c], pixels) + 1e-5);
         double scale_gradient = pixels ? (norm->dy_products[c] - mean * norm->dy_sums[c]) / deviation : 0;
         for (int i = c; i < pixels * shape.c; i += shape.c) {
-            double normalised = (twin_value(norm->x, norm->epilogue.precision, i) - mean) / deviation;
+            double normalised = (reference_value_at(norm->x, norm->epilogue.precision, i) - mean) / deviation;
             int from = norm->dy_choices ? won(norm->dy_choices, shape, i) : i;
-            double dy = from < 0 ? 0 : twin_value(norm->dy, norm->epilogue.precision, from);
+            double dy = from < 0 ? 0 : reference_value_at(norm->dy, norm->epilogue.precision, from);
             dx[i] = norm->scale[c] / deviation * (dy - (norm->dy_sums[c] + normalised * scale_gradient) / pixels);
         }
         norm->scale_gradient[c] = (float)scale_gradient;

@@ -1,4 +1,4 @@
-#include "cu/checksum/launch.h"
+#include "cu/checksum.h"
 #include "tests/cu/harness.h"
 
 static const int64_t counts[] = {1, 255, 70001};

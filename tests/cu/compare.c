@@ -1,5 +1,5 @@
 /* Comparing what two runs of a trial left behind. A report shows enough to guess the cause without running it again. */
-#include "cu/cpu.h"
+#include "cu/reference.h"
 #include "tests/cu/trial.h"
 
 #include <inttypes.h>
@@ -12,7 +12,7 @@ static double value_at(const Tensor *tensor, const char *block, int64_t index) {
     const void *values = block + tensor->offset;
     if (tensor->type == VALUE_BYTE) return ((const uint8_t *)values)[index];
     if (tensor->type == VALUE_TALLY) return index ? (double)((const int64_t *)values)[index] : *(const double *)values;
-    return twin_value(values, tensor->type == VALUE_BF16 ? PRECISION_BF16 : PRECISION_FP32, index);
+    return reference_value_at(values, tensor->type == VALUE_BF16 ? PRECISION_BF16 : PRECISION_FP32, index);
 }
 
 static double root_mean_square(const Tensor *tensor, const char *block) {

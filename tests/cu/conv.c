@@ -1,4 +1,4 @@
-#include "cu/conv/launch.h"
+#include "cu/conv/conv.h"
 #include "tests/cu/draws.h"
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
@@ -157,8 +157,8 @@ static void add_products(const Conv *conv, Precision precision, const void *cons
                 if (!under_window(conv->x, conv->window, y, row, column, &x)) continue;
                 for (x.c = 0; x.c < conv->x.c; x.c++) {
                     int64_t at[3] = {flat(conv->x, x), flat(weights_shape(conv), (Index){y.c, row, column, x.c}), i};
-                    sums[at[third]] += (double)twin_value(given[first], precision, at[first]) *
-                                       twin_value(given[second], precision, at[second]);
+                    sums[at[third]] += (double)reference_value_at(given[first], precision, at[first]) *
+                                       reference_value_at(given[second], precision, at[second]);
                 }
             }
     }

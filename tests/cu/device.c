@@ -70,7 +70,7 @@ static void check_on_device(const Family *family, const char *name, Tier tier, b
     stream = stream_create(false);
 
     int failures = count_on_device(family, (Target){tier, device->target.sm_count}, thorough);
-    if (failures) FAIL("%d cases differ from the twin", failures);
+    if (failures) FAIL("%d cases differ from the reference", failures);
     CU(cuStreamDestroy(stream));
     devices_close(&devices);
 }

@@ -1,6 +1,6 @@
-/* Which values are dropped has no reference but the twin, so the twin is held to the properties that training needs. */
-#include "cu/dropout/cpu.h"
-#include "cu/dropout/launch.h"
+/* Which values are dropped has no reference but the reference, so the reference is held to the properties that training
+ * needs. */
+#include "cu/dropout.h"
 #include "tests/cu/harness.h"
 
 typedef struct {
@@ -40,7 +40,7 @@ static void drop(StepState step, int layer, float *out) {
     for (int i = 0; i < VALUES; i++) in[i] = (float)(3 + 3 * (i % 7));
     int skipped = step.first_position * CHANNELS;
     Epilogue store = {{IMAGES - step.first_position, 1, 1, CHANNELS}, PRECISION_FP32, .out = out + skipped};
-    dropout_twin(&(DropoutArgs){in + skipped, 0.25F, layer, &step, store});
+    dropout_reference(&(DropoutArgs){in + skipped, 0.25F, layer, &step, store});
 }
 
 static double share_dropped_in_both(const float *a, const float *b, int count) {

@@ -1,4 +1,4 @@
-#include "cu/epilogue/launch.h"
+#include "cu/epilogue/epilogue.h"
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
 
@@ -44,7 +44,7 @@ static void naive(const void *args) {
     const MapArgs *map = args;
     double *values = naive_values(&map->epilogue);
     for (int64_t i = 0; i < shape_values(map->epilogue.shape); i++)
-        values[i] = twin_value(map->in, map->epilogue.precision, i);
+        values[i] = reference_value_at(map->in, map->epilogue.precision, i);
     naive_epilogue(&map->epilogue, values);
 }
 

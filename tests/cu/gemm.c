@@ -1,4 +1,4 @@
-#include "cu/gemm/launch.h"
+#include "cu/gemm/gemm.h"
 #include "tests/cu/draws.h"
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
@@ -66,8 +66,8 @@ static void naive_gemm(const void *args) {
         for (int n = 0; n < gemm->n; n++)
             for (int k = 0; k < gemm->k; k++)
                 values[m * gemm->n + n] +=
-                    (double)twin_value(gemm->a, precision, m * gemm->k + k) *
-                    twin_value(gemm->b, precision, gemm->b_transposed ? k * gemm->n + n : n * gemm->k + k);
+                    (double)reference_value_at(gemm->a, precision, m * gemm->k + k) *
+                    reference_value_at(gemm->b, precision, gemm->b_transposed ? k * gemm->n + n : n * gemm->k + k);
     naive_epilogue(&gemm->epilogue, values);
 }
 
@@ -121,8 +121,8 @@ static void naive_outer(const void *args) {
         for (int n = 0; n < outer->n; n++) {
             double sum = 0;
             for (int k = 0; k < outer->k; k++)
-                sum += (double)twin_value(outer->a, outer->precision, k * outer->m + m) *
-                       twin_value(outer->b, outer->precision, k * outer->n + n);
+                sum += (double)reference_value_at(outer->a, outer->precision, k * outer->m + m) *
+                       reference_value_at(outer->b, outer->precision, k * outer->n + n);
             if (outer->out) outer->out[m * outer->n + n] = (float)sum;
             else naive_update(&outer->update, m * outer->n + n, sum);
         }

@@ -1,16 +1,12 @@
 /* Each gradient against finite differences of its own forward pass. A layer's output y is reduced to one number, the
  * sum of y * dy, whose gradient is what the backward pass makes of dy. */
-#include "cu/batchnorm/args.h"
-#include "cu/batchnorm/cpu.h"
-#include "cu/conv/args.h"
-#include "cu/conv/cpu.h"
-#include "cu/epilogue/cpu.h"
-#include "cu/gemm/args.h"
-#include "cu/gemm/cpu.h"
-#include "cu/loss/args.h"
-#include "cu/loss/cpu.h"
-#include "cu/pool/args.h"
-#include "cu/pool/cpu.h"
+#include "cu/batchnorm.h"
+#include "cu/conv/conv.h"
+#include "cu/epilogue/epilogue.h"
+#include "cu/gemm/gemm.h"
+#include "cu/gemm/reference.h"
+#include "cu/loss.h"
+#include "cu/pool.h"
 #include "cu/random.h"
 #include "tests/cu/naive.h"
 #include "tests/test.h"
@@ -57,14 +53,14 @@ static void check_gradient(double (*forward)(void), float *input, const float *g
 static const Conv conv = {{3, 6, 4, CHANNELS}, {3, 3, 3, CHANNELS}, {3, 2, 2, 1}, CHANNELS, CHANNELS};
 
 static double conv_forward(void) {
-    conv_forward_twin(&(ConvArgs){x, weights, conv, store(conv.y, y)});
+    conv_forward_reference(&(ConvArgs){x, weights, conv, store(conv.y, y)});
     return reduce(conv.y);
 }
 
 TEST(conv_gradients_match_finite_differences) {
     fill_inputs();
-    conv_data_gradient_twin(&(ConvArgs){dy, weights, conv, store(conv.x, dx)});
-    conv_weight_gradient_twin(&(ConvWeightsArgs){x, dy, weights_gradient, conv, PRECISION_FP32});
+    conv_data_gradient_reference(&(ConvArgs){dy, weights, conv, store(conv.x, dx)});
+    conv_weight_gradient_reference(&(ConvWeightsArgs){x, dy, weights_gradient, conv, PRECISION_FP32});
     check_gradient(conv_forward, x, dx, shape_values(conv.x));
     check_gradient(conv_forward, weights, weights_gradient, CHANNELS * conv.window.h * conv.window.w * CHANNELS);
 }
@@ -73,14 +69,14 @@ enum { ROWS = 5, INPUTS = 24, OUTPUTS = 16 };
 
 static double linear_forward(void) {
     Shape shape = {ROWS, 1, 1, OUTPUTS};
-    gemm_twin(&(GemmArgs){x, weights, ROWS, OUTPUTS, INPUTS, false, store(shape, y)});
+    gemm_reference(&(GemmArgs){x, weights, ROWS, OUTPUTS, INPUTS, false, store(shape, y)});
     return reduce(shape);
 }
 
 TEST(linear_gradients_match_finite_differences) {
     fill_inputs();
-    gemm_twin(&(GemmArgs){dy, weights, ROWS, INPUTS, OUTPUTS, true, store((Shape){ROWS, 1, 1, INPUTS}, dx)});
-    outer_twin(&(OuterArgs){dy, x, OUTPUTS, INPUTS, ROWS, PRECISION_FP32, .out = weights_gradient});
+    gemm_reference(&(GemmArgs){dy, weights, ROWS, INPUTS, OUTPUTS, true, store((Shape){ROWS, 1, 1, INPUTS}, dx)});
+    outer_reference(&(OuterArgs){dy, x, OUTPUTS, INPUTS, ROWS, PRECISION_FP32, .out = weights_gradient});
     check_gradient(linear_forward, x, dx, ROWS * INPUTS);
     check_gradient(linear_forward, weights, weights_gradient, OUTPUTS * INPUTS);
 }
@@ -90,7 +86,7 @@ static uint16_t choices[ROOM];
 
 static double stages_forward(void) {
     MapArgs map = {x, {x_shape, PRECISION_FP32, true, true, .bias = bias, choices, .relu_mask = mask, .out = y}};
-    map_twin(&map);
+    map_reference(&map);
     return reduce(epilogue_out_shape(&map.epilogue));
 }
 
@@ -99,7 +95,7 @@ TEST(gate_unpool_and_sums_are_the_gradients_of_relu_pool_and_bias) {
     for (int c = 0; c < CHANNELS; c++) bias[c] = (float)(c - 6) / 4;
     stages_forward();
     Shape pooled = {x_shape.n, x_shape.h / 2, x_shape.w / 2, CHANNELS};
-    map_twin(&(MapArgs){
+    map_reference(&(MapArgs){
         dy, {pooled, PRECISION_FP32, .gate = mask, .unpool_choices = choices, .out = dx, .sums = bias_gradient}});
     check_gradient(stages_forward, x, dx, shape_values(x_shape));
     check_gradient(stages_forward, bias, bias_gradient, CHANNELS);
@@ -109,7 +105,7 @@ static PoolArgs pool = {.window = {3, 3, 2, 1}, .choices = places};
 
 static double pool_forward(void) {
     pool.in = x, pool.epilogue = store(pool.y, y);
-    pool_forward_twin(&pool);
+    pool_forward_reference(&pool);
     return reduce(pool.y);
 }
 
@@ -120,7 +116,7 @@ TEST(pool_gradients_match_finite_differences) {
         pool.average = average;
         pool_forward();
         pool.in = dy, pool.epilogue = store(pool.x, dx);
-        pool_backward_twin(&pool);
+        pool_backward_reference(&pool);
         check_gradient(pool_forward, x, dx, shape_values(x_shape));
     }
 }
@@ -128,9 +124,9 @@ TEST(pool_gradients_match_finite_differences) {
 static float sums[CHANNELS], squares[CHANNELS], running[2][CHANNELS];
 
 static double batchnorm_forward(void) {
-    map_twin(&(MapArgs){x, {x_shape, PRECISION_FP32, .sums = sums, .products = squares, .step = &short_step}});
-    batchnorm_forward_twin(&(BatchNormArgs){x, weights, bias, sums, squares, running[0], running[1],
-                                            .step = &short_step, store(x_shape, y)});
+    map_reference(&(MapArgs){x, {x_shape, PRECISION_FP32, .sums = sums, .products = squares, .step = &short_step}});
+    batchnorm_forward_reference(&(BatchNormArgs){x, weights, bias, sums, squares, running[0], running[1],
+                                                 .step = &short_step, store(x_shape, y)});
     return reduce(x_shape);
 }
 
@@ -138,11 +134,11 @@ TEST(batchnorm_gradients_of_a_short_shard_match_finite_differences) {
     float products[CHANNELS];
     fill_inputs();
     batchnorm_forward();
-    map_twin(&(MapArgs){
+    map_reference(&(MapArgs){
         dy, {x_shape, PRECISION_FP32, .sums = bias_gradient, .products = products, .partner = x, .step = &short_step}});
-    batchnorm_backward_twin(&(BatchNormGradientArgs){x, dy, weights, sums, squares, bias_gradient, products,
-                                                     .scale_gradient = weights_gradient, &short_step,
-                                                     store(x_shape, dx)});
+    batchnorm_backward_reference(&(BatchNormGradientArgs){x, dy, weights, sums, squares, bias_gradient, products,
+                                                          .scale_gradient = weights_gradient, &short_step,
+                                                          store(x_shape, dx)});
     check_gradient(batchnorm_forward, x, dx, shape_values(x_shape));
     check_gradient(batchnorm_forward, weights, weights_gradient, CHANNELS);
     check_gradient(batchnorm_forward, bias, bias_gradient, CHANNELS);
@@ -150,7 +146,7 @@ TEST(batchnorm_gradients_of_a_short_shard_match_finite_differences) {
 
 static double mean_loss(void *gradient) {
     Tally tally = {0};
-    loss_twin(
+    loss_reference(
         &(LossArgs){x, (int32_t[]){4, 9}, 3, OUTPUTS, 10, PRECISION_FP32, 0.2F, &short_step, gradient, NULL, &tally});
     return tally.loss / short_step.global_samples;
 }

@@ -58,13 +58,13 @@ static bool is_small_enough(double flops, const Backend *backend) {
 
 static bool is_wanted(const Family *family, Variant variant, const Backend *backend) {
     LaunchList list = {.target.tier = TIER_CPU};
-    Case twin = plan_case(family, variant, &list, NULL);
+    Case reference = plan_case(family, variant, &list, NULL);
     bool small = is_small_enough(list.items[0].flops, backend);
     launch_list_free(&list);
     const char *text = getenv("RINGTRAIN_TEST_CASE");
     Tier tier = backend->target.tier;
     if (!small || !tier_serves(tier, backend->target, variant.precision)) return false;
-    return (!text || strstr(twin.trial.name, text)) && !is_handed_down(family, variant, tier);
+    return (!text || strstr(reference.trial.name, text)) && !is_handed_down(family, variant, tier);
 }
 
 /* Plans it once only to learn its size. */
@@ -75,15 +75,15 @@ static size_t block_bytes(const Family *family, Variant variant, Tier tier) {
     return bytes;
 }
 
-/* Writes what a case starts with to `start`, and what the twin makes of that to `want`. */
-static void run_twin(const Family *family, const Case *planned, char *start, char *want) {
+/* Writes what a case starts with to `start`, and what the reference makes of that to `want`. */
+static void run_reference(const Family *family, const Case *planned, char *start, char *want) {
     LaunchList list = {.target = {TIER_CPU, 1}};
     Trial trial = {.precision = planned->trial.precision, .list = &list, .base = want, .block = start};
     memset(start, POISON, planned->trial.used_bytes);
     trial_lay_out(&trial, family, planned->variant.index);
     memcpy(want, start, planned->trial.used_bytes);
     CHECK_EQUAL(list.count, 1);
-    list.items[0].twin(list.items[0].args);
+    list.items[0].reference(list.items[0].args);
     launch_list_free(&list);
 }
 
@@ -98,7 +98,7 @@ static bool passes(const Family *family, const Backend *backend, const Case *pla
     const Trial *trial = &planned->trial;
     char *start = host_allocate(trial->used_bytes), *want = host_allocate(trial->used_bytes);
     char *got = host_allocate(trial->used_bytes);
-    run_twin(family, planned, start, want);
+    run_reference(family, planned, start, want);
     run_backend(backend, planned, start, got);
     bool passed = trial_compare(trial, got, want);
     for (int run = 1; passed && run < backend->runs; run++) {
@@ -169,9 +169,9 @@ static bool run_naive(const LaunchList *launches, Span span, char *memory, char 
     return true;
 }
 
-void check_twin(const Family *family) {
+void check_reference(const Family *family) {
     naive_family = family;
     Backend naive = {{TIER_CPU, 1}, MOST_NAIVE_FLOPS, 1, host_allocate, NULL, run_naive, host_release};
     int failures = count_failures(family, &naive);
-    if (failures) FAIL("in %d cases the naive reference's value is not the twin's", failures);
+    if (failures) FAIL("in %d cases the naive reference's value is not the reference's", failures);
 }

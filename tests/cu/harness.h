@@ -1,5 +1,5 @@
-/* Each family has one table of cases, which is used three ways: the twin is held against the naive reference, the
- * kernels of every tier are held against the twin, and they are compiled for cards that are not there.
+/* Each family has one table of cases, which is used three ways: the reference is held against the naive reference, the
+ * kernels of every tier are held against the reference, and they are compiled for cards that are not there.
  *
  * A check reports every case that fails before it fails the test. With RINGTRAIN_TEST_CASE set, it takes only the cases
  * whose name has that text, such as "bf16 2x14x14"; with RINGTRAIN_TEST_FLOPS, only those up to that size. */
@@ -35,8 +35,8 @@ typedef struct {
     int sm_count;
 } Variant;
 
-/* Holds a backend against the twin, and returns how many variants differ. Leaves out a precision that the tier does not
- * serve, and a case that the tier hands to the one before it. Skips the test if that leaves nothing. */
+/* Holds a backend against the reference, and returns how many variants differ. Leaves out a precision that the tier
+ * does not serve, and a case that the tier hands to the one before it. Skips the test if that leaves nothing. */
 int count_failures_among(const Family *family, const Backend *backend, const Variant *variants, int count);
 
 /* The same for every case in both precisions, with the backend's own SM count. */
@@ -45,7 +45,7 @@ int count_failures(const Family *family, const Backend *backend);
 /* Adds the launches of one case, with addresses that lead nowhere. */
 void plan_only(const Family *family, int index, Precision precision, LaunchList *list);
 
-void check_twin(const Family *family);
+void check_reference(const Family *family);
 
 /* With all of the card's SMs and with few, so that persistent blocks loop. Skips without a card that has the tier.
  * Compiling takes nearly all the time, so unless it is `thorough`, the cases take turns at precisions and SM counts. */
@@ -55,13 +55,13 @@ void check_on_gpu(const Family *family, Tier tier, bool thorough);
 void check_compiles(const Family *family, Tier tier);
 
 #define TIER_TESTS(family, tier_word, tier)                                                                            \
-    TEST(family##_##tier_word##_matches_twin_on_gpu) { check_on_gpu(&family##_family, tier, false); }                  \
+    TEST(family##_##tier_word##_matches_reference_on_gpu) { check_on_gpu(&family##_family, tier, false); }             \
     SLOW_TEST(family##_##tier_word##_every_variant_on_gpu) { check_on_gpu(&family##_family, tier, true); }             \
     SLOW_TEST(family##_##tier_word##_compiles_every_case) { check_compiles(&family##_family, tier); }
 
 /* For a family that only has portable kernels. */
 #define FAMILY_TESTS(family)                                                                                           \
-    TEST(family##_twin_matches_naive) { check_twin(&family##_family); }                                                \
+    TEST(family##_reference_matches_naive) { check_reference(&family##_family); }                                      \
     TIER_TESTS(family, portable, TIER_PORTABLE)
 
 #define MATRIX_FAMILY_TESTS(family)                                                                                    \

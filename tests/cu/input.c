@@ -1,6 +1,7 @@
-/* The naive reference takes the twin's random choices, which are then held to the properties that training needs. */
-#include "cu/input/launch.h"
-#include "cu/input/view.h"
+/* The naive reference takes the reference's random choices, which are then held to the properties that training needs.
+ */
+#include "cu/input.h"
+#include "cu/input_view.h"
 #include "tests/cu/naive.h"
 #include "tests/shim/families.h"
 
@@ -117,7 +118,7 @@ SHIM_PORTABLE(input)
 TEST(an_epoch_takes_every_sample_once) {
     static const int32_t counts[] = {1, 2, 3, 16, 17, 1000, 60000, 65537};
     for (int i = 0; i < COUNT_OF(counts); i++) {
-        bool *seen = twin_alloc(counts[i], sizeof *seen);
+        bool *seen = reference_alloc(counts[i], sizeof *seen);
         for (int32_t place = 0; place < counts[i]; place++) {
             int32_t sample = order_sample(5, i, counts[i], place);
             CHECK(sample >= 0 && sample < counts[i] && !seen[sample]);

@@ -1,5 +1,5 @@
+#include "cu/loss.h"
 #include "base/heap.h"
-#include "cu/loss/launch.h"
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
 
@@ -35,7 +35,7 @@ static void *take_logits(Trial *trial, LossCase row, int pitch) {
     for (int i = 0; trial->block && i < row.rows * pitch; i++) {
         void *values = trial_contents(trial);
         naive_store(values, trial->precision, i,
-                    twin_value(values, trial->precision, i) * (has_word(row.words, "wide") ? 256 : 4));
+                    reference_value_at(values, trial->precision, i) * (has_word(row.words, "wide") ? 256 : 4));
     }
     return logits;
 }
@@ -66,7 +66,7 @@ static void lay_out(Trial *trial, int index) {
 }
 
 static double logit(const LossArgs *loss, int row, int class) {
-    return twin_value(loss->logits, loss->precision, row * loss->pitch + class);
+    return reference_value_at(loss->logits, loss->precision, row * loss->pitch + class);
 }
 
 static void naive_row(const LossArgs *loss, int row) {

@@ -30,7 +30,7 @@ static double after_pool(const Epilogue *epilogue, const double *values, Index a
 static double after_gate(const Epilogue *epilogue, const double *values, Index at, int64_t i) {
     double value = epilogue->pool ? after_pool(epilogue, values, at, i) : after_bias(epilogue, values, at);
     int bit = 1 << at.c % VECTOR;
-    double addend = epilogue->addend ? twin_value(epilogue->addend, epilogue->precision, i) : 0;
+    double addend = epilogue->addend ? reference_value_at(epilogue->addend, epilogue->precision, i) : 0;
     if (!epilogue->add_late) value = rounded(epilogue, value + addend);
     if (epilogue->relu && value < 0) value = 0;
     uint8_t *mask = epilogue->relu_mask;
@@ -57,7 +57,8 @@ void naive_epilogue(const Epilogue *epilogue, double *values) {
         if (epilogue->out) naive_store(epilogue->out, epilogue->precision, i, value);
         if (epilogue->step && at.n >= epilogue->step->samples) continue;
         sums[at.c] += value;
-        products[at.c] += value * (epilogue->partner ? twin_value(epilogue->partner, epilogue->precision, i) : value);
+        products[at.c] +=
+            value * (epilogue->partner ? reference_value_at(epilogue->partner, epilogue->precision, i) : value);
     }
     for (int c = 0; c < shape.c; c++) {
         if (epilogue->sums) epilogue->sums[c] = (float)sums[c];

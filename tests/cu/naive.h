@@ -1,9 +1,9 @@
 /* Pieces of the naive references: one value at a time, in double, with no thought for speed. */
 #pragma once
 
-#include "cu/cpu.h"
-#include "cu/epilogue/args.h"
-#include "cu/update/args.h"
+#include "cu/epilogue/epilogue.h"
+#include "cu/reference.h"
+#include "cu/update.h"
 
 typedef struct {
     int n, h, w, c;
@@ -31,7 +31,7 @@ static inline Shape shape_after_window(Shape x, Window window, int channels) {
 }
 
 static inline void naive_store(void *tensor, Precision precision, int64_t index, double value) {
-    twin_store(tensor, precision, index, 1, &(float){(float)value});
+    reference_store(tensor, precision, index, 1, &(float){(float)value});
 }
 
 /* Zeros, for naive_epilogue() to take and free. */

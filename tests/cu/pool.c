@@ -1,4 +1,4 @@
-#include "cu/pool/launch.h"
+#include "cu/pool.h"
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
 
@@ -74,7 +74,7 @@ static void naive_forward(const void *args) {
         int winner = -1;
         for (int place = 0; place < places; place++) {
             if (place_in_x(pool, i, place) < 0) continue;
-            double x = twin_value(pool->in, pool->epilogue.precision, place_in_x(pool, i, place));
+            double x = reference_value_at(pool->in, pool->epilogue.precision, place_in_x(pool, i, place));
             if (pool->average) y[i] += x / places;
             else if (winner < 0 || x > y[i] || isnan(x)) y[i] = x, winner = place;
         }
@@ -89,7 +89,7 @@ static void naive_backward(const void *args) {
     double *dx = naive_values(&pool->epilogue);
     for (int64_t i = 0; i < shape_values(pool->y); i++)
         for (int place = 0; place < places; place++) {
-            double dy = twin_value(pool->in, pool->epilogue.precision, i);
+            double dy = reference_value_at(pool->in, pool->epilogue.precision, i);
             if (place_in_x(pool, i, place) >= 0 && (pool->average || pool->choices[i] == place))
                 dx[place_in_x(pool, i, place)] += pool->average ? dy / places : dy;
         }

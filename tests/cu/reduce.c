@@ -1,4 +1,4 @@
-#include "cu/reduce/launch.h"
+#include "cu/reduce.h"
 #include "tests/shim/families.h"
 
 /* Ragged and whole, from less than one load to several rounds of a block. */

@@ -1,4 +1,4 @@
-#include "cu/step/launch.h"
+#include "cu/step.h"
 #include "tests/cu/harness.h"
 
 /* Both are static and copied whole, so that their padding is zero whether or not a kernel writes it. */

@@ -1,7 +1,7 @@
 /* What the planners of the portable and mma tiers promise, and every tile shape at work. */
 #include "cu/gemm/tiles.h"
-#include "cu/conv/stem.h"
-#include "cu/gemm/launch.h"
+#include "cu/conv/conv.h"
+#include "cu/gemm/gemm.h"
 #include "tests/cu/naive.h"
 #include "tests/shim/families.h"
 

@@ -1,8 +1,8 @@
 /* Laying out a trial. */
 #include "tests/cu/trial.h"
 
-#include "cu/cpu.h"
 #include "cu/random.h"
+#include "cu/reference.h"
 #include "tests/test.h"
 
 #include <stdarg.h>
@@ -67,7 +67,7 @@ void *trial_input(Trial *trial, const char *name, Shape shape, int channels) {
         for (int c = 0; c < shape.c; c++) {
             float value = c < channels ? (float)(draw(trial, pixel + c, 17) - 8) / 8 : 0;
             if (trial->with_nan && (pixel + c) % NAN_SPACING == 0) value = NAN;
-            twin_store(trial_contents(trial), trial->precision, pixel + c, 1, &value);
+            reference_store(trial_contents(trial), trial->precision, pixel + c, 1, &value);
         }
     return tensor;
 }

@@ -7,9 +7,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "cu/epilogue/args.h"
+#include "cu/epilogue/epilogue.h"
 #include "cu/launch.h"
-#include "cu/update/args.h"
+#include "cu/update.h"
 
 /* The values of a Tally are a double and then two counts. */
 typedef enum { VALUE_FP32, VALUE_BF16, VALUE_TALLY, VALUE_BYTE } ValueType;

@@ -1,5 +1,5 @@
 /* A kernel that does not wait for its turn races with the one ahead, but only on some cards and only now and then.
- * So the rules of cu/turn.cuh are checked on the sources. */
+ * So the rules of cu/dependency.cuh are checked on the sources. */
 #include "runtime/embedded.h"
 #include "tests/test.h"
 
@@ -12,7 +12,8 @@ static int check_kernels(const EmbeddedFile *file, const char *opening) {
     for (const char *at = file->text; (at = strstr(at, opening)); at++, kernels++) {
         const char *statement = past_blanks(strchr(at, '{') + 1);
         if (starts_with(statement, "prefetch_maps(")) statement = past_blanks(strchr(statement, ';') + 1);
-        if (!starts_with(statement, "await_turn();")) FAIL("%s: no await_turn() in%.100s", file->path, at);
+        if (!starts_with(statement, "grid_dependency_wait();"))
+            FAIL("%s: no grid_dependency_wait() in%.100s", file->path, at);
     }
     return kernels;
 }
@@ -22,7 +23,7 @@ TEST(every_kernel_awaits_its_turn) {
     for (const EmbeddedFile *file = embedded_files; file->path; file++) {
         kernels += check_kernels(file, "\nextern \"C\" __global__") + check_kernels(file, "\nSLIM_KERNEL");
         bool hoists = strstr(file->text, "__ldg") || strstr(file->text, "__restrict__");
-        if (hoists && strcmp(file->path, "cu/turn.cuh") != 0) FAIL("%s may load before its turn", file->path);
+        if (hoists && strcmp(file->path, "cu/dependency.cuh") != 0) FAIL("%s may load before its turn", file->path);
     }
     CHECK(kernels > 30);
 }

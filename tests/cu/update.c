@@ -1,4 +1,4 @@
-#include "cu/update/launch.h"
+#include "cu/update.h"
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
 

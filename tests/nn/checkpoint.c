@@ -6,7 +6,7 @@
 static atomic_bool stop;
 static int64_t stop_after;
 
-static void stop_in_time(const Progress *progress, void *listener) {
+static void stop_in_time(const ProgressReport *progress, void *listener) {
     (void)listener;
     if (progress->step >= stop_after) atomic_store(&stop, true);
 }

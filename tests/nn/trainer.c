@@ -10,12 +10,12 @@ static void use_machine(Lab *lab, const char *text) {
 }
 
 typedef struct {
-    Progress progress;
+    ProgressReport progress;
     EpochReport epochs[16];
     int epoch_count;
 } Heard;
 
-static void hear_progress(const Progress *progress, void *listener) {
+static void hear_progress(const ProgressReport *progress, void *listener) {
     Heard *heard = listener;
     CHECK(progress->step > heard->progress.step && progress->images_per_second > 0);
     heard->progress = *progress;

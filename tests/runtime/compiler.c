@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "base/heap.h"
 #include "base/parallel.h"
-#include "cu/step/launch.h"
+#include "cu/step.h"
 #include "runtime/cuda/cache.h"
 #include "runtime/cuda/nvrtc.h"
 #include "tests/test.h"
@@ -161,7 +161,7 @@ TEST(a_failure_names_the_kernel_and_is_not_cached) {
     DEFINES(&list.items[0], {"SetStepArgs", 7});
     CHECK(!compiler_check(&list, ARCHITECTURE, NULL, &error));
     CHECK_CONTAINS(error.message, "-DENTRY_set_step=1");
-    CHECK_CONTAINS(error.message, "cu/step/args.h(");
+    CHECK_CONTAINS(error.message, "cu/step.h(");
     cache_entries(0);
     launch_list_free(&list);
 }

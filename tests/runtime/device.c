@@ -1,6 +1,6 @@
 /* Devices, arenas and programs together: on the simulator, and on whatever GPU there is. */
 #include "base/heap.h"
-#include "cu/step/launch.h"
+#include "cu/step.h"
 #include "runtime/arena.h"
 #include "runtime/monitor.h"
 #include "runtime/program.h"

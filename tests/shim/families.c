@@ -18,7 +18,7 @@ static Backend open_shim(Target target, double most_flops) {
 void check_in_shim(const Family *family, Target target, double most_flops) {
     Backend shim = open_shim(target, most_flops);
     int failures = count_failures(family, &shim);
-    if (failures) FAIL("%d cases of %s differ from the twin", failures, family->name);
+    if (failures) FAIL("%d cases of %s differ from the reference", failures, family->name);
 }
 
 /* A wgmma is one product on the host, where the other tiers take a fiber's turn for every few values. */

@@ -1,4 +1,4 @@
-/* Holds a family's kernels against its twin, on the host. */
+/* Holds a family's kernels against its reference, on the host. */
 #pragma once
 
 #include "tests/cu/harness.h"

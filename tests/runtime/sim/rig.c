@@ -2,7 +2,7 @@
 
 Rig rig;
 
-static void add_twin(const void *arguments) {
+static void add_reference(const void *arguments) {
     const AddArgs *args = arguments;
     for (int64_t i = 0; i < args->count; i++) args->to[i] = (int32_t)((uint32_t)args->to[i] + (uint32_t)args->from[i]);
 }
@@ -12,7 +12,7 @@ void rig_open(DeviceRequest request) {
     if (!request.machine) request.devices = "sim";
     CHECK_OK(devices_open(&request, &rig.devices, &error), error);
     LaunchList launches = {0};
-    launch_twin(&launches, "add", add_twin, &(AddArgs){0}, sizeof(AddArgs))->flops =
+    launch_reference(&launches, "add", add_reference, &(AddArgs){0}, sizeof(AddArgs))->flops =
         ADD_SECONDS * ORDINARY_BEHAVIOUR.flops;
     for (int i = rig.devices.count - 1; i >= 0; i--) {
         enter(i);

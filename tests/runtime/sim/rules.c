@@ -10,7 +10,7 @@ static void nothing(const void *args) { (void)args; }
 
 static CUfunction load_function(void) {
     LaunchList launches = {0};
-    launch_twin(&launches, "nothing", nothing, &(AddArgs){0}, sizeof(AddArgs));
+    launch_reference(&launches, "nothing", nothing, &(AddArgs){0}, sizeof(AddArgs));
     const void *image;
     Error error;
     CHECK_OK(provider->compile(&launches, 0, &image, &error), error);

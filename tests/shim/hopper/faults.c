@@ -61,7 +61,7 @@ SLOW_TEST(the_shim_finds_staging_read_before_it_is_written) {
 }
 
 SLOW_TEST(the_shim_finds_sums_used_before_the_wait) {
-    check_found(HALO_WEIGHTS, "cu/conv/halo_weights.cu", "wgmma_wait_all(sums);", "", "differ from the twin");
+    check_found(HALO_WEIGHTS, "cu/conv/halo_weights.cu", "wgmma_wait_all(sums);", "", "differ from the reference");
 }
 
 SLOW_TEST(the_shim_finds_a_missing_fence) {

@@ -1,7 +1,7 @@
 #include "tests/shim/hopper/wgmma.h"
 
 #include "cu/bf16.h"
-#include "cu/gemm/cpu.h"
+#include "cu/gemm/reference.h"
 #include "tests/shim/block.h"
 #include "tests/shim/hopper/barriers.h"
 #include "tests/shim/hopper/shared.h"

@@ -1,0 +1,98 @@
+// Each thread works out the coefficients of its eight channels once, and then only multiplies and adds.
+#include "cu/batchnorm.h"
+#include "cu/epilogue/stream.cuh"
+
+INLINE Floats own_channels(const float *array) { return load_floats(array, stream_vector()); }
+
+#ifdef ENTRY_batchnorm_forward
+
+INLINE void track(const BatchNormArgs &args, const Moments (&batch)[VECTOR], float count) {
+    Floats means = own_channels(args.running_mean), variances = own_channels(args.running_variance);
+#pragma unroll
+    for (int i = 0; i < VECTOR; i++) {
+        Moments running = batchnorm_track({means[i], variances[i]}, batch[i], count);
+        means[i] = running.mean, variances[i] = running.variance;
+    }
+    store_floats(args.running_mean, stream_vector(), means);
+    store_floats(args.running_variance, stream_vector(), variances);
+}
+
+// The window has just been read, so it comes from L1.
+INLINE void keep_winners(const BatchNormArgs &args, uint32_t pooled, uint32_t choices) {
+    Vector winners = {};
+#pragma unroll
+    for (uint32_t place = 0; place < 4; place++)
+        winners = add(winners, unpooled(read_vector(args.x, window_pixel<HALF_W>(pooled, place)), choices, place));
+    store_vector(args.winners, pooled * PIXEL_VECTORS + stream_vector(), winners);
+}
+
+extern "C" __global__ void STREAM_BOUNDS batchnorm_forward(const BatchNormArgs args) {
+    grid_dependency_wait();
+    Shape shape = args.epilogue.shape;
+    Floats scale = own_channels(args.scale), shift = own_channels(args.shift);
+    Floats first = own_channels(TRAINING ? args.sums : args.running_mean);
+    Floats second = own_channels(TRAINING ? args.squares : args.running_variance);
+    uint32_t counted_pixels = TRAINING ? args.step->samples * shape.h * shape.w : 0;
+    float count = (float)counted_pixels;
+
+    Moments moments[VECTOR];
+    Coefficients channels[VECTOR];
+#pragma unroll
+    for (int i = 0; i < VECTOR; i++) {
+        moments[i] = TRAINING ? batchnorm_moments(first[i], second[i], count) : Moments{first[i], second[i]};
+        channels[i] = batchnorm_forward_coefficients(moments[i], scale[i], shift[i]);
+    }
+    if (TRAINING && stream_leads_vector()) track(args, moments, count);
+
+    auto normalize = [&](uint32_t pixel) {
+        Floats x = read(args.x, pixel), y;
+        bool filler = TRAINING && pixel >= counted_pixels;
+#pragma unroll
+        for (int i = 0; i < VECTOR; i++) y[i] = filler ? 0 : x[i] * channels[i].x_factor + channels[i].offset;
+        return y;
+    };
+    stream_through(args.epilogue, normalize, [&](uint32_t pooled, uint32_t choices) {
+        if (WITH_WINNERS) keep_winners(args, pooled, choices);
+    });
+}
+
+#endif
+
+#ifdef ENTRY_batchnorm_backward
+
+INLINE Floats read_dy(const BatchNormGradientArgs &args, uint32_t pixel) {
+    if (!POOLED_DY) return read(args.dy, pixel);
+    uint32_t row = pixel / EPILOGUE_W, column = pixel % EPILOGUE_W, pooled = row / 2 * HALF_W + column / 2;
+    uint32_t choices = args.dy_choices[pooled * PIXEL_VECTORS + stream_vector()];
+    return widen(unpooled(read_vector(args.dy, pooled), choices, row % 2 * 2 + column % 2));
+}
+
+extern "C" __global__ void STREAM_BOUNDS batchnorm_backward(const BatchNormGradientArgs args) {
+    grid_dependency_wait();
+    Shape shape = args.epilogue.shape;
+    Floats scale = own_channels(args.scale), sums = own_channels(args.sums), squares = own_channels(args.squares);
+    Floats dy_sums = own_channels(args.dy_sums), dy_products = own_channels(args.dy_products), scale_gradient;
+    uint32_t counted_pixels = args.step->samples * shape.h * shape.w;
+    float count = (float)counted_pixels;
+
+    Coefficients channels[VECTOR];
+#pragma unroll
+    for (int i = 0; i < VECTOR; i++) {
+        Moments moments = batchnorm_moments(sums[i], squares[i], count);
+        channels[i] = batchnorm_backward_coefficients(moments, scale[i], dy_sums[i], dy_products[i], count);
+        scale_gradient[i] = batchnorm_scale_gradient(moments, dy_sums[i], dy_products[i]);
+    }
+    if (stream_leads_vector()) store_floats(args.scale_gradient, stream_vector(), scale_gradient);
+
+    stream_through(args.epilogue, [&](uint32_t pixel) {
+        Floats x = read(args.x, pixel), dy = read_dy(args, pixel), dx;
+#pragma unroll
+        for (int i = 0; i < VECTOR; i++) {
+            float value = x[i] * channels[i].x_factor + channels[i].offset + dy[i] * channels[i].dy_factor;
+            dx[i] = pixel < counted_pixels ? value : 0;
+        }
+        return dx;
+    });
+}
+
+#endif

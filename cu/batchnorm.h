@@ -1,0 +1,111 @@
+/* Batch normalisation, as PyTorch does it. The sums over the batch come from the epilogue of an earlier kernel, so
+ * each direction is one pass. The tensor's shape is the epilogue's. Every other array is [c]. */
+#pragma once
+
+#include "cu/epilogue/epilogue.h"
+
+#ifndef __CUDACC_RTC__
+#include <math.h>
+#endif
+
+#define BATCHNORM_EPSILON 1e-5F
+#define BATCHNORM_MOMENTUM 0.1F
+
+/* With `sums`, it normalises by the statistics of the first step->samples images and moves the running ones towards
+ * them (an empty shard leaves them alone); filler images become zeros, lest they grow from layer to layer. Without
+ * `sums`, it normalises every image by the running statistics. */
+typedef struct {
+    const void *x;
+    const float *scale, *shift;
+    const float *sums, *squares;
+    float *running_mean, *running_variance;
+    void *winners; /* or NULL. With pool_choices in the epilogue: for each pooled value, the x that it was made from */
+    const StepState *step;
+    Epilogue epilogue;
+} BatchNormArgs;
+
+/* The epilogue takes dx, which is zero for filler images. The shift's gradient is dy_sums itself. */
+typedef struct {
+    const void *x, *dy;
+    const float *scale;
+    const float *sums, *squares;        /* of x, as in the forward pass */
+    const float *dy_sums, *dy_products; /* of dy, and of dy * x */
+    const uint16_t *dy_choices; /* or NULL. With these pool_choices, dy is pooled, and is unpooled as it is read */
+    float *scale_gradient;
+    const StepState *step;
+    Epilogue epilogue;
+} BatchNormGradientArgs;
+
+/* Once a channel's sums are known, both directions of batch normalisation are linear in each value. These functions
+ * find the coefficients, for the reference and the kernels alike. */
+
+/* Forward, y = x * x_factor + offset. Backward, dx = x * x_factor + offset + dy * dy_factor. */
+typedef struct {
+    float x_factor, offset, dy_factor;
+} Coefficients;
+
+typedef struct {
+    float mean, variance;
+} Moments;
+
+/* How many values of each channel were summed. */
+SHARED_INLINE float batchnorm_count(Shape shape, const StepState *step) {
+    shape.n = step->samples;
+    return (float)shape_pixels(shape);
+}
+
+SHARED_INLINE float batchnorm_share(float count) { return count > 0 ? 1 / count : 0; }
+
+SHARED_INLINE Moments batchnorm_moments(float sum, float squares, float count) {
+    float mean = sum * batchnorm_share(count), variance = squares * batchnorm_share(count) - mean * mean;
+    Moments moments = {mean, variance < 0 ? 0 : variance};
+    return moments;
+}
+
+SHARED_INLINE float batchnorm_inverse_deviation(Moments moments) {
+#ifdef __CUDACC_RTC__
+    return rsqrtf(moments.variance + BATCHNORM_EPSILON);
+#else
+    return 1 / sqrtf(moments.variance + BATCHNORM_EPSILON);
+#endif
+}
+
+SHARED_INLINE Coefficients batchnorm_forward_coefficients(Moments moments, float scale, float shift) {
+    float factor = scale * batchnorm_inverse_deviation(moments);
+    Coefficients coefficients = {factor, shift - moments.mean * factor, 0};
+    return coefficients;
+}
+
+/* The sum of dy times the normalised x. */
+SHARED_INLINE float batchnorm_scale_gradient(Moments moments, float dy_sum, float dy_product) {
+    return (dy_product - moments.mean * dy_sum) * batchnorm_inverse_deviation(moments);
+}
+
+/* dx is dy less its mean and less its part along the normalised x, times the forward factor. */
+SHARED_INLINE Coefficients batchnorm_backward_coefficients(Moments moments, float scale, float dy_sum, float dy_product,
+                                                           float count) {
+    float inverse = batchnorm_inverse_deviation(moments), factor = scale * inverse, share = batchnorm_share(count);
+    float x_factor = -factor * inverse * share * batchnorm_scale_gradient(moments, dy_sum, dy_product);
+    Coefficients coefficients = {x_factor, -factor * share * dy_sum - moments.mean * x_factor, factor};
+    return coefficients;
+}
+
+/* The running statistics after one more batch. Their variance is the unbiased one. */
+SHARED_INLINE Moments batchnorm_track(Moments running, Moments batch, float count) {
+    if (count == 0) return running;
+    float unbiased = count > 1 ? batch.variance * count / (count - 1) : batch.variance;
+    running.mean += BATCHNORM_MOMENTUM * (batch.mean - running.mean);
+    running.variance += BATCHNORM_MOMENTUM * (unbiased - running.variance);
+    return running;
+}
+
+#ifndef __CUDACC_RTC__
+#include "cu/launch.h"
+
+void batchnorm_forward_launch(LaunchList *list, const BatchNormArgs *args);
+void batchnorm_backward_launch(LaunchList *list, const BatchNormGradientArgs *args);
+
+/* The CPU references, which take the same arguments. */
+void batchnorm_forward_reference(const void *args);
+void batchnorm_backward_reference(const void *args);
+#endif

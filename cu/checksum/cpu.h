@@ -1,3 +1,0 @@
-#pragma once
-
-void checksum_twin(const void *args);

@@ -1,0 +1,73 @@
+/* Convolution and its two gradients. Activations are NHWC. Weights are [y.c][window.h][window.w][x.c]. */
+#pragma once
+
+#include "cu/epilogue/epilogue.h"
+
+typedef struct {
+    Shape x, y; /* the layer's input and output */
+    Window window;
+    int32_t x_channels, y_channels; /* those in use. The rest of x.c and y.c are zero, so a kernel may skip them */
+} Conv;
+
+/* Forward: `in` is x, and the epilogue takes y. Data gradient: `in` is dy, and the epilogue takes dx. */
+typedef struct {
+    const void *in, *weights;
+    Conv conv;
+    Epilogue epilogue;
+} ConvArgs;
+
+typedef struct {
+    const void *x, *dy;
+    float *gradient; /* in the weights' order */
+    Conv conv;
+    Precision precision;
+} ConvWeightsArgs;
+
+/* The stored values under the window, and so in one filter. */
+SHARED_INLINE int64_t conv_patch_values(const Conv *conv) {
+    return (int64_t)conv->window.h * conv->window.w * conv->x.c;
+}
+
+#ifndef __CUDACC_RTC__
+#include "cu/launch.h"
+
+void conv_forward_launch(LaunchList *list, const ConvArgs *args);
+void conv_data_gradient_launch(LaunchList *list, const ConvArgs *args);
+void conv_weight_gradient_launch(LaunchList *list, const ConvWeightsArgs *args);
+
+/* Of any one of the three passes, without the channels that only fill vectors. */
+double conv_flops(const Conv *conv);
+
+/* The references of convolution and its gradients. */
+
+void conv_forward_reference(const void *args);         /* ConvArgs */
+void conv_data_gradient_reference(const void *args);   /* ConvArgs */
+void conv_weight_gradient_reference(const void *args); /* ConvWeightsArgs */
+
+/* Planners for any convolution as a tiled matrix product, on the portable or the mma tier. They never decline. */
+
+bool conv_forward_tiled(LaunchList *list, const ConvArgs *args);
+bool conv_data_gradient_tiled(LaunchList *list, const ConvArgs *args);
+bool conv_weight_gradient_tiled(LaunchList *list, const ConvWeightsArgs *args);
+
+/* Adds a convolution's sizes as constants. */
+void conv_define(Launch *launch, const Conv *conv);
+
+/* Planners of the halo kernels. Each adds its launches only if it can take the shape in fewer clocks than its rival. */
+
+/* `reverse` asks for the data gradient. */
+bool halo_launch_if_faster(LaunchList *list, const ConvArgs *args, bool reverse, double rival_clocks);
+bool halo_weights_launch_if_faster(LaunchList *list, const ConvWeightsArgs *args, double rival_clocks);
+
+/* The Hopper tier's planners. Each adds all the launches of its operation, or nothing and returns false. */
+
+bool conv_forward_hopper(LaunchList *list, const ConvArgs *args);
+bool conv_data_gradient_hopper(LaunchList *list, const ConvArgs *args);
+bool conv_weight_gradient_hopper(LaunchList *list, const ConvWeightsArgs *args);
+
+/* Planners for a convolution of at most four input channels on the mma tier. They decline any other. */
+
+bool conv_forward_stem(LaunchList *list, const ConvArgs *args);
+bool conv_weight_gradient_stem(LaunchList *list, const ConvWeightsArgs *args);
+
+#endif

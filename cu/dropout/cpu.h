@@ -1,3 +1,0 @@
-#pragma once
-
-void dropout_twin(const void *args); /* DropoutArgs */

@@ -1,0 +1,182 @@
+/* One image at a time goes through the stages of epilogue.h, each a plain loop over fp32 values that are still in
+ * cache. */
+#include "cu/epilogue/epilogue.h"
+
+#include "cu/reference.h"
+
+#include <math.h>
+
+typedef struct {
+    float *values, *spare; /* each has room for the image at its largest */
+    Shape shape;           /* as it is now */
+    int index;
+} Image;
+
+/* Left to itself, GCC unrolls so short a loop before it would have vectorised it. */
+#define EACH_CHANNEL(i) _Pragma("GCC unroll 1") for (int i = 0; i < VECTOR; i++)
+
+/* Tables in place of shifts by the channel, which older processors cannot do on vectors. */
+static const uint32_t mask_bit[VECTOR] = {1, 2, 4, 8, 16, 32, 64, 128};
+static const uint32_t choice_bits[VECTOR] = {3, 3 << 2, 3 << 4, 3 << 6, 3 << 8, 3 << 10, 3 << 12, 3 << 14};
+enum { EVERY_CHOICE = 0x5555 }; /* times a place, it is that place for all eight channels */
+
+static inline float kept_if(bool keep, float value) { return keep ? value : 0; }
+
+static int64_t image_vectors(const Image *image) { return values_per_image(image->shape) / VECTOR; }
+
+static void take_spare(Image *image, Shape shape) {
+    *image = (Image){image->spare, image->values, shape, image->index};
+}
+
+static void add_bias(Image *image, const float *restrict bias) {
+    float *end = image->values + values_per_image(image->shape);
+    for (float *pixel = image->values; pixel < end; pixel += image->shape.c)
+        for (int c = 0; c < image->shape.c; c += VECTOR) EACH_CHANNEL(i) pixel[c + i] += bias[c + i];
+}
+
+static void round_values(Image *image, Precision precision) {
+    if (precision == PRECISION_FP32) return;
+    for (int64_t i = 0; i < values_per_image(image->shape); i++)
+        image->values[i] = bf16_to_float(bf16_from_float(image->values[i]));
+}
+
+/* Where place 2 * row + column of a 2x2 window lies from its corner, in an image of the larger shape. */
+static int64_t place_offset(Shape large, uint32_t place) {
+    return ((int64_t)(place / 2) * large.w + place % 2) * large.c;
+}
+
+static uint16_t pool_vector(const float *restrict corner, Shape large, float *restrict best) {
+    uint32_t winners[VECTOR] = {0}, word = 0;
+    memcpy(best, corner, VECTOR * sizeof *best);
+    for (uint32_t place = 1; place < 4; place++) {
+        const float *rival = corner + place_offset(large, place);
+        EACH_CHANNEL(i) {
+            bool wins = (rival[i] > best[i]) | (isnan(rival[i]) != 0);
+            best[i] = wins ? rival[i] : best[i];
+            winners[i] = wins ? place * EVERY_CHOICE : winners[i];
+        }
+    }
+    EACH_CHANNEL(i) word |= winners[i] & choice_bits[i];
+    return (uint16_t)word;
+}
+
+static void pool(Image *image, uint16_t *choices) {
+    Shape large = image->shape, small = {large.n, large.h / 2, large.w / 2, large.c};
+    int64_t vector = 0, first = image->index * values_per_image(small) / VECTOR;
+    for (int64_t y = 0; y < large.h; y += 2)
+        for (int x = 0; x < large.w; x += 2)
+            for (int c = 0; c < large.c; c += VECTOR, vector++) {
+                const float *corner = image->values + (y * large.w + x) * large.c + c;
+                uint16_t word = pool_vector(corner, large, image->spare + vector * VECTOR);
+                if (choices) choices[first + vector] = word;
+            }
+    take_spare(image, small);
+}
+
+static void add(Image *image, const void *addend, Precision precision) {
+    reference_load_image(image->spare, addend, precision, image->shape, image->index);
+    for (int64_t i = 0; i < values_per_image(image->shape); i++) image->values[i] += image->spare[i];
+    round_values(image, precision);
+}
+
+static void relu(Image *image) {
+    for (int64_t i = 0; i < values_per_image(image->shape); i++)
+        image->values[i] = image->values[i] <= 0 ? 0 : image->values[i];
+}
+
+static void note_mask(const Image *image, uint8_t *restrict mask) {
+    int64_t vectors = image_vectors(image);
+    for (int64_t vector = 0; vector < vectors; vector++) {
+        uint32_t bits = 0;
+        EACH_CHANNEL(i) bits |= mask_bit[i] * (image->values[vector * VECTOR + i] != 0);
+        mask[image->index * vectors + vector] = (uint8_t)bits;
+    }
+}
+
+static void gate(Image *image, const uint8_t *mask) {
+    int64_t vectors = image_vectors(image);
+    for (int64_t vector = 0; vector < vectors; vector++) {
+        uint32_t bits = mask[image->index * vectors + vector];
+        float *values = image->values + vector * VECTOR;
+        EACH_CHANNEL(i) values[i] = kept_if(bits & mask_bit[i], values[i]);
+    }
+}
+
+static void unpool_vector(const float *restrict values, uint32_t word, Shape large, float *restrict corner) {
+    for (uint32_t place = 0; place < 4; place++) {
+        float *to = corner + place_offset(large, place);
+        uint32_t differences = word ^ place * EVERY_CHOICE;
+        EACH_CHANNEL(i) to[i] = kept_if(!(differences & choice_bits[i]), values[i]);
+    }
+}
+
+static void unpool(Image *image, const uint16_t *choices) {
+    Shape small = image->shape, large = {small.n, small.h * 2, small.w * 2, small.c};
+    int64_t vector = 0, first = image->index * image_vectors(image);
+    for (int64_t y = 0; y < large.h; y += 2)
+        for (int x = 0; x < large.w; x += 2)
+            for (int c = 0; c < large.c; c += VECTOR, vector++) {
+                float *corner = image->spare + (y * large.w + x) * large.c + c;
+                unpool_vector(image->values + vector * VECTOR, choices[first + vector], large, corner);
+            }
+    take_spare(image, large);
+}
+
+static void run_stages(const Epilogue *epilogue, Image *image) {
+    if (epilogue->bias) add_bias(image, epilogue->bias);
+    round_values(image, epilogue->precision);
+    if (epilogue->pool) pool(image, epilogue->pool_choices);
+    if (epilogue->addend && !epilogue->add_late) add(image, epilogue->addend, epilogue->precision);
+    if (epilogue->relu) relu(image);
+    if (epilogue->relu && epilogue->relu_mask) note_mask(image, epilogue->relu_mask);
+    if (epilogue->addend && epilogue->add_late) add(image, epilogue->addend, epilogue->precision);
+    if (epilogue->gate) gate(image, epilogue->gate);
+    if (epilogue->unpool_choices) unpool(image, epilogue->unpool_choices);
+    int64_t count = values_per_image(image->shape);
+    if (epilogue->out) reference_store(epilogue->out, epilogue->precision, image->index * count, count, image->values);
+}
+
+/* In double, so that a large batch loses no more digits than a small one, and the order hardly matters. */
+static void sum_channels(const float *restrict values, Shape shape, double *restrict totals) {
+    const float *end = values + values_per_image(shape);
+    for (const float *pixel = values; pixel < end; pixel += shape.c)
+        for (int c = 0; c < shape.c; c += VECTOR) EACH_CHANNEL(i) totals[c + i] += pixel[c + i];
+}
+
+/* `totals` holds the sums, then the products. */
+static void add_to_totals(const Epilogue *epilogue, const Image *image, double *totals) {
+    sum_channels(image->values, image->shape, totals);
+    if (!epilogue->products) return;
+    if (epilogue->partner)
+        reference_load_image(image->spare, epilogue->partner, epilogue->precision, image->shape, image->index);
+    const float *partner = epilogue->partner ? image->spare : image->values;
+    for (int64_t i = 0; i < values_per_image(image->shape); i++) image->spare[i] = image->values[i] * partner[i];
+    sum_channels(image->spare, image->shape, totals + image->shape.c);
+}
+
+void epilogue_run(const Epilogue *epilogue, ImageSource *source, const void *context) {
+    Shape shape = epilogue->shape;
+    int64_t room = values_per_image(epilogue->pool ? shape : epilogue_out_shape(epilogue));
+    float *buffers = reference_alloc(2 * room, sizeof(float));
+    double *totals = reference_alloc(2 * (int64_t)shape.c, sizeof(double));
+    for (int index = 0; index < shape.n; index++) {
+        Image image = {buffers, buffers + room, shape, index};
+        source(context, index, image.values);
+        run_stages(epilogue, &image);
+        if (epilogue->sums && (!epilogue->step || index < epilogue->step->samples))
+            add_to_totals(epilogue, &image, totals);
+    }
+    for (int c = 0; epilogue->sums && c < shape.c; c++) {
+        epilogue->sums[c] = (float)totals[c];
+        if (epilogue->products) epilogue->products[c] = (float)totals[shape.c + c];
+    }
+    free(totals);
+    free(buffers);
+}
+
+static void map_image(const void *context, int image, float *values) {
+    const MapArgs *map = context;
+    reference_load_image(values, map->in, map->epilogue.precision, map->epilogue.shape, image);
+}
+
+void map_reference(const void *args) { epilogue_run(&((const MapArgs *)args)->epilogue, map_image, args); }

@@ -1,3 +1,0 @@
-#pragma once
-
-void input_twin(const void *arguments); /* InputArgs */

@@ -1,3 +1,0 @@
-#pragma once
-
-void loss_twin(const void *args); /* LossArgs */

@@ -1,3 +1,0 @@
-#pragma once
-
-void set_step_twin(const void *args); /* SetStepArgs */

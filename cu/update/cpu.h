@@ -1,3 +1,0 @@
-#pragma once
-
-void update_twin(const void *args); /* UpdateArgs */
