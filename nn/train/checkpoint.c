@@ -15,7 +15,8 @@
 static const char STEP_KEY[] = "checkpoint.step", EPOCH_KEY[] = "checkpoint.epoch", SAMPLE_KEY[] = "checkpoint.sample",
                   LOSS_KEY[] = "checkpoint.loss", SHARES_KEY[] = "checkpoint.shares";
 
-/* Of what the layers compute, so that a model's comments and defaults may change. */
+/* Of what the layers compute, so that a model's comments and defaults may change. It is never stored, so it may
+ * change too: both sides of a comparison are parsed and hashed by this build. */
 static uint64_t hash_layers(const Model *model) {
     uint64_t hash = HASH_START;
     for (const Layer *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
@@ -36,47 +37,50 @@ static uint64_t hash_normalization(const Normalization *normalization, int32_t c
 /* Something that a resumed run must share with the first. The length, the workers and the precision are not. */
 typedef struct {
     const char *key, *name;
-    char value[48]; /* after a '#', a code that means nothing to a person */
+    const char *absent; /* what a checkpoint without the key was trained with; NULL if there is no telling */
+    char *value;        /* after a '#', a code that means nothing to a person */
 } Setting;
 
-static PRINTF_LIKE(3) Setting setting(const char *key, const char *name, const char *format, ...) {
-    Setting made = {.key = key, .name = name};
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(made.value, sizeof made.value, format, arguments);
-    va_end(arguments);
-    return made;
-}
-
-enum { SETTING_COUNT = 14 };
-
 typedef struct {
-    Setting items[SETTING_COUNT];
+    Setting *items;
+    int count;
 } Settings;
 
+static PRINTF_LIKE(5) void add(Settings *settings, const char *key, const char *name, const char *absent,
+                               const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    *APPEND(settings->items, settings->count) = (Setting){key, name, absent, heap_vformat(format, arguments)};
+    va_end(arguments);
+}
+
+/* A new setting is one more line. Its third text is the value that training had before the setting existed. */
 static Settings settings_of(const Trainer *trainer) {
     static const char *const schedules[] = {"constant", "cosine", "step"};
     const Recipe *recipe = &trainer->schedule.recipe;
     const Optimizer *optimizer = &recipe->optimizer;
-    unsigned long long layers = hash_layers(trainer->model);
     unsigned long long normalization = hash_normalization(&recipe->normalization, trainer->model->input.c);
-    return (Settings){{
-        setting("recipe.data", "data set", "%d images in %d classes", trainer->schedule.samples,
-                trainer->dataset->class_count),
-        setting("recipe.model", "model", "#%016llx", layers),
-        setting("recipe.normalization", "--mean, --std or data set", "#%016llx", normalization),
-        setting("recipe.optimizer", "--optimizer", "%s", optimizer->adamw ? "adamw" : "sgd"),
-        setting("recipe.lr", "--lr", "%g", recipe->learning_rate),
-        setting("recipe.momentum", "--momentum", "%g", optimizer->adamw ? 0 : optimizer->momentum),
-        setting("recipe.nesterov", "--nesterov", "%s", optimizer->nesterov ? "on" : "off"),
-        setting("recipe.weight-decay", "--weight-decay", "%g", optimizer->weight_decay),
-        setting("recipe.label-smoothing", "--label-smoothing", "%g", recipe->label_smoothing),
-        setting("recipe.schedule", "--schedule", "%s", schedules[recipe->schedule]),
-        setting("recipe.warmup-epochs", "--warmup-epochs", "%g", recipe->warmup_epochs),
-        setting("recipe.seed", "--seed", "%llu", (unsigned long long)recipe->seed),
-        setting("recipe.no-shuffle", "--no-shuffle", "%s", recipe->no_shuffle ? "on" : "off"),
-        setting("recipe.augment", "--augment", "#%d", recipe->augment),
-    }};
+    Settings all = {0};
+    add(&all, "recipe.data", "data set", NULL, "%d images in %d classes", trainer->schedule.samples,
+        trainer->dataset->class_count);
+    add(&all, "recipe.normalization", "--mean, --std or data set", NULL, "#%016llx", normalization);
+    add(&all, "recipe.optimizer", "--optimizer", "sgd", "%s", optimizer->adamw ? "adamw" : "sgd");
+    add(&all, "recipe.lr", "--lr", NULL, "%g", recipe->learning_rate);
+    add(&all, "recipe.momentum", "--momentum", "0", "%g", optimizer->adamw ? 0 : optimizer->momentum);
+    add(&all, "recipe.nesterov", "--nesterov", "off", "%s", optimizer->nesterov ? "on" : "off");
+    add(&all, "recipe.weight-decay", "--weight-decay", "0", "%g", optimizer->weight_decay);
+    add(&all, "recipe.label-smoothing", "--label-smoothing", "0", "%g", recipe->label_smoothing);
+    add(&all, "recipe.schedule", "--schedule", "constant", "%s", schedules[recipe->schedule]);
+    add(&all, "recipe.warmup-epochs", "--warmup-epochs", "0", "%g", recipe->warmup_epochs);
+    add(&all, "recipe.seed", "--seed", "1", "%llu", (unsigned long long)recipe->seed);
+    add(&all, "recipe.no-shuffle", "--no-shuffle", "off", "%s", recipe->no_shuffle ? "on" : "off");
+    add(&all, "recipe.augment", "--augment", "#0", "#%d", recipe->augment);
+    return all;
+}
+
+static void settings_free(Settings *settings) {
+    for (int i = 0; i < settings->count; i++) free(settings->items[i].value);
+    free(settings->items);
 }
 
 static char *shares_text(const int32_t *shares, int workers) {
@@ -95,8 +99,9 @@ bool checkpoint_write(Trainer *trainer, Error *error) {
     weights_file_note(&draft, LOSS_KEY, heap_format("%.17g", trainer->progress.last_loss));
     weights_file_note(&draft, SHARES_KEY, shares_text(trainer->facts.shares, trainer->devices->count));
     Settings settings = settings_of(trainer);
-    for (int i = 0; i < SETTING_COUNT; i++)
+    for (int i = 0; i < settings.count; i++)
         weights_file_note(&draft, settings.items[i].key, heap_copy(settings.items[i].value));
+    settings_free(&settings);
     return weights_write(&draft, trainer->options.checkpoint, error);
 }
 
@@ -105,18 +110,43 @@ static const char *entry(const WeightsFile *file, const char *key) {
     return value ? value : "";
 }
 
+static bool refuse(const WeightsFile *file, const char *what, const char *then, const char *now, Error *error) {
+    char values[240] = "";
+    if (now[0] != '#') snprintf(values, sizeof values, " (%.100s, not %.100s)", then, now);
+    return fail(error,
+                "%s is from a run with another %s%s. Repeat that run's options, or start a new run from its weights "
+                "with --init and another --checkpoint",
+                file->path, what, values);
+}
+
 static bool check_settings(const Trainer *trainer, const WeightsFile *file, Error *error) {
     Settings settings = settings_of(trainer);
-    for (const Setting *now = settings.items; now < settings.items + SETTING_COUNT; now++) {
-        const char *then = entry(file, now->key);
-        if (!strcmp(then, now->value)) continue;
-        char values[160] = "";
-        if (now->value[0] != '#') snprintf(values, sizeof values, " (%.48s, not %s)", then, now->value);
-        return fail(error,
-                    "%s is from a run with another %s%s. Repeat that run's options, or start a new run from its "
-                    "weights with --init",
-                    file->path, now->name, values);
+    bool same = true;
+    for (const Setting *now = settings.items; same && now < settings.items + settings.count; now++) {
+        const char *then = safetensors_metadata(&file->contents, now->key);
+        if (!then) then = now->absent;
+        same = !then || !strcmp(then, now->value) || refuse(file, now->name, then, now->value, error);
     }
+    settings_free(&settings);
+    return same;
+}
+
+/* The checkpoint holds its model's text, so a layer key that was added since then takes its default. */
+static bool check_model(const Trainer *trainer, const WeightsFile *file, Error *error) {
+    Model then;
+    if (!file->model_text) return fail(error, "%s has damaged metadata: it holds no model", file->path);
+    if (!model_parse(file->path, file->model_text, &then, error)) return false;
+    bool same =
+        model_resolve(&then, trainer->dataset->class_count, error) && hash_layers(&then) == hash_layers(trainer->model);
+    model_free(&then);
+    return same || refuse(file, "model", "", "#", error);
+}
+
+/* A stored name with U+FFFD has lost bytes that were not UTF-8, so it cannot be compared. */
+static bool check_classes(const Dataset *dataset, const WeightsFile *file, Error *error) {
+    for (int i = 0; i < dataset->class_count && i < file->class_count; i++)
+        if (strcmp(file->class_names[i], dataset->class_names[i]) != 0 && !strstr(file->class_names[i], "\uFFFD"))
+            return refuse(file, "class name", file->class_names[i], dataset->class_names[i], error);
     return true;
 }
 
@@ -154,7 +184,9 @@ static bool read_shares(Trainer *trainer, const WeightsFile *file, Error *error)
 bool checkpoint_resume(Trainer *trainer, const WeightsFile *file, Error *error) {
     if (!*entry(file, STEP_KEY))
         return fail(error, "%s holds weights, not a checkpoint; start a new run from them with --init", file->path);
-    if (!check_settings(trainer, file, error)) return false;
+    if (!check_classes(trainer->dataset, file, error) || !check_settings(trainer, file, error) ||
+        !check_model(trainer, file, error))
+        return false;
     return (read_position(trainer, file, error) && read_shares(trainer, file, error)) ||
            fail(error, "%s has damaged metadata: %s", file->path, error->message);
 }

@@ -12,7 +12,7 @@ static const char WEIGHTS_METADATA[] =
     "\"ringtrain.classes\": \"[\\\"cat\\\", \\\"dog\\\"]\", \"ringtrain.mean\": \"[0.4000000059604645, 0.5]\", "
     "\"ringtrain.std\": \"[0.25, 0.5]\"";
 
-static const char CHECKPOINT_METADATA[] =
+static char checkpoint_metadata[] =
     ", \"checkpoint.step\": \"3\", \"checkpoint.epoch\": \"1\", \"checkpoint.sample\": \"4\", "
     "\"checkpoint.loss\": \"0.56820952834972016\", \"checkpoint.shares\": \"2,2\", "
     "\"recipe.data\": \"6 images in 2 classes\", \"recipe.model\": \"#734e760f6eff32db\", "
@@ -31,7 +31,7 @@ static const struct {
 /* Returns the number of floats, which follow one I64. */
 static int write_header(FILE *file, bool checkpoint) {
     static const char *const suffixes[] = {"", ":velocity", ":variance"};
-    fprintf(file, "{\"__metadata__\": {%s%s}, ", WEIGHTS_METADATA, checkpoint ? CHECKPOINT_METADATA : "");
+    fprintf(file, "{\"__metadata__\": {%s%s}, ", WEIGHTS_METADATA, checkpoint ? checkpoint_metadata : "");
     fputs("\"norm.num_batches_tracked\": {\"dtype\": \"I64\", \"shape\": [], \"data_offsets\": [0, 8]}", file);
     int floats = 0;
     for (int i = 0; i < COUNT_OF(tensors); i++)
@@ -85,4 +85,18 @@ TEST(a_checkpoint_of_version_1_goes_on_as_it_did) {
                                         "--batch-size 2 --optimizer adamw --lr 0.05 --augment flip --steps 7");
     CHECK_NEAR(member_number(result, "final_loss"), 0.653327, 1e-5);
     CHECK_NEAR(test_loss("state"), 0.723196, 1e-5);
+}
+
+/* As if the checkpoint were older than the setting. */
+static void forget_setting(const char *key) { *strstr(checkpoint_metadata, key) = '_'; }
+
+TEST(a_setting_that_a_checkpoint_lacks_has_its_default) {
+    write_set();
+    forget_setting("recipe.label-smoothing");
+    forget_setting("recipe.model");
+    write_stored("state", true);
+    const char *line = "train --devices sim --data set --init state --checkpoint state --resume --batch-size 2 "
+                       "--optimizer adamw --lr 0.05 --augment flip --steps 7";
+    ringtrain_refuses("another --label-smoothing (0, not 0.1)", "%s --label-smoothing 0.1", line);
+    CHECK_NEAR(member_number(ringtrain_json("%s", line), "final_loss"), 0.653327, 1e-5);
 }
