@@ -3,13 +3,14 @@
 #include "base/heap.h"
 #include "base/phrase.h"
 #include "base/text.h"
+#include "nn/blocks.h"
 #include "nn/layers/layer.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_LAYERS = 2000, MAX_NAME = 60, MAX_CHANNELS = 1 << 20, MAX_SIDE = 1 << 14, MAX_WINDOW = 255 };
+enum { MAX_NAME = 60, MAX_CHANNELS = 1 << 20, MAX_SIDE = 1 << 14, MAX_WINDOW = 255 };
 
 static const char BLANKS[] = " \t\r\v\f";
 
@@ -156,7 +157,6 @@ static bool read_layer(Parser *parser, const char *type) {
     layer.type = find_type(type, parser->error);
     if (!layer.type) return false;
     if (!model->layer_count) return fail(parser->error, "a line such as 'input 1x28x28' must come before the layers");
-    if (model->layer_count > MAX_LAYERS) return fail(parser->error, "a model has at most %d layers", MAX_LAYERS);
 
     char *word = next_word(parser), *name = word && !strchr(word, '=') ? word : NULL;
     if (name && !check_name(parser, name)) return false;
@@ -191,26 +191,22 @@ static bool read_defaults(Parser *parser) {
 }
 
 static bool read_line(Parser *parser, char *line) {
-    line[strcspn(line, "#")] = '\0';
     const char *first = strtok_r(line, BLANKS, &parser->rest);
-    if (!first) return true;
     if (!strcmp(first, "input")) return read_input(parser);
     if (!strcmp(first, "defaults")) return read_defaults(parser);
     return read_layer(parser, first);
 }
 
 static bool read_lines(Model *model, Error *error) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    char *copy = heap_copy(model->text), *rest = copy;
-    if (!strncmp(rest, byte_order_mark, 3)) rest += 3;
-    Parser parser = {.model = model, .error = error};
+    PlainLines lines;
+    if (!blocks_expand(model->source, model->text, &lines, error)) return false;
     bool good = true;
-    while (good && rest) {
-        parser.line++;
-        good = read_line(&parser, text_cut_line(&rest));
+    for (const PlainLine *line = lines.items; good && line < lines.items + lines.count; line++) {
+        Parser parser = {.model = model, .line = line->line, .error = error};
+        good = read_line(&parser, line->text) || plain_line_fail(model->source, line, error);
     }
-    free(copy);
-    return good || fail(error, "%s:%d: %s", model->source, parser.line, error->message);
+    plain_lines_free(&lines);
+    return good;
 }
 
 /* Parameters are saved under their layer's name, so one without is named after its type and counted: conv1, conv2. */

@@ -31,8 +31,8 @@ static bool parse_adamw(const Option *option, const char *text, void *field, Err
 
 static const Option model_table[] = {
     {"model", "NAME|FILE",
-     "A model file, or softmax, lenet, alexnet, vgg16, resnet9, resnet18 or resnet50. Default: the one that the "
-     "weights were saved with, else lenet",
+     "A model file, or a built-in name such as lenet, resnet9 or resnet50; a wrong name lists them all. Default: the "
+     "one that the weights were saved with, else lenet",
      FIELD(JobFlags, model)},
     {0},
 };

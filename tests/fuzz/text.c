@@ -1,6 +1,7 @@
 /* What people type: model files, machine files and pasted matrices. */
 #include "tests/fuzz/fuzz.h"
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/flags/job_flags.h"
 #include "comm/ring_order.h"
@@ -13,7 +14,12 @@
 
 static void sow_models(void) {
     for (const EmbeddedFile *file = embedded_files; file->path; file++)
-        if (strstr(file->path, ".model") && !strstr(file->path, "resnet50")) seed_bytes(file->text, strlen(file->text));
+        if (text_is_among(file->path, "nn/models/lenet.model|nn/models/alexnet.model|nn/models/resnet18.model"))
+            seed_bytes(file->text, strlen(file->text));
+    SEED("input 2x6x6\nlet n=0 width=8\nblock unit act=relu p\n let n={n + 1}\n"
+         " conv c out={divisible(width, 4)} kernel={min(n, 2) * 2 - 1} pad={n > 1}\n {act}\n"
+         " if n % 2 == 0 && !(p <= 0)\n  dropout p={p / n}\n  add with=in\n else\n  batchnorm\n end\nend\n"
+         "repeat 3 as i\n unit u.{i} p={i ? 0.5 : 0}\nend\nlinear out=classes from=u.2\n");
     seed_bytes(PLAIN_MODEL, strlen(PLAIN_MODEL));
     seed_bytes(RESIDUAL_MODEL, strlen(RESIDUAL_MODEL));
 }

@@ -20,7 +20,7 @@ TEST(builtin_models_have_pytorchs_parameter_counts) {
         int64_t values;
     } cases[] = {{"softmax", 10, 7850},    {"lenet", 10, 61706},         {"resnet9", 10, 6573130},
                  {"alexnet", 0, 61100840}, {"resnet18", 1000, 11689512}, {"resnet50", 1000, 25557032},
-                 {"vgg16", 0, 138357544}};
+                 {"vgg16", 0, 138357544},  {"resnet34", 0, 21797672},    {"resnet101", 0, 44549160}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         Model model = resolved(cases[i].name, cases[i].classes);
         CHECK_EQUAL(model_trained_values(&model), cases[i].values);
@@ -93,7 +93,7 @@ TEST(a_model_that_is_not_there_or_not_text_is_refused) {
     Model model;
     Error error;
     CHECK(!model_load("vgg", &model, &error));
-    CHECK_CONTAINS(error.message, "lenet, resnet18, resnet50, resnet9, softmax, vgg16)");
+    CHECK_CONTAINS(error.message, "resnet18, resnet34, resnet50, resnet9, ");
     test_write_file("binary", "input\0x", 7);
     CHECK(!model_load("binary", &model, &error));
     CHECK_CONTAINS(error.message, "binary: a model is plain text");
