@@ -74,15 +74,20 @@ static bool arrange(const Place *place, const DataRequest *request, Dataset *dat
 
 static bool keep_or_stream(const DataRequest *request, Dataset *dataset, Split *split, Error *error) {
     bool training = split == &dataset->train;
+    split->conversion = dataset->conversion;
     split_set_shape(split, request->shape, training && request->augment & AUGMENT_RESIZED_CROP);
     if (split->count == 0 || (!request->stream && (int64_t)split->stored * split->slot_bytes <= KEPT_BYTES))
         return split_keep(split, error);
-    dataset_note(dataset, "the %s split is streamed", training ? "training" : "test");
+    dataset_note(dataset, "the %s split is streamed",
+                 training                  ? "training"
+                 : split == &dataset->test ? "test"
+                                           : "validation");
     return true;
 }
 
 static bool prepare_images(const DataRequest *request, Dataset *dataset, Error *error) {
     if (keep_or_stream(request, dataset, &dataset->train, error) &&
+        keep_or_stream(request, dataset, &dataset->validation, error) &&
         keep_or_stream(request, dataset, &dataset->test, error) &&
         (request->skip_statistics || request->test_only ||
          split_statistics(&dataset->train, &dataset->normalization, error)))
@@ -93,6 +98,7 @@ static bool prepare_images(const DataRequest *request, Dataset *dataset, Error *
 static bool begin(const DataRequest *request, Dataset *dataset, Error *error) {
     ImageShape input = request->shape;
     *dataset = (Dataset){0};
+    if (request->conversion) dataset->conversion = *request->conversion;
     for (int c = 0; c < NORMALIZED_CHANNELS; c++) dataset->normalization.std[c] = 1;
     return (double)input.c * input.h * input.w <= MAX_IMAGE_PIXELS ||
            fail(error, "the model's input, %dx%dx%d, is over the limit of %d values", input.c, input.h, input.w,
@@ -138,8 +144,8 @@ bool dataset_open_images(const DataRequest *request, char *const *paths, int cou
 }
 
 void dataset_close(Dataset *dataset) {
-    split_free(&dataset->train);
-    split_free(&dataset->test);
+    for (int i = 0; i < SPLITS; i++) split_free(dataset_split(dataset, i));
+    free(dataset->label_sets);
     classes_free(dataset);
     for (char **name = dataset->image_names; name && *name; name++) free(*name);
     free(dataset->image_names);
@@ -155,5 +161,6 @@ static uint64_t hash_split(uint64_t hash, const Split *split) {
 }
 
 uint64_t dataset_checksum(const Dataset *dataset) {
-    return hash_split(hash_split(HASH_START, &dataset->train), &dataset->test);
+    uint64_t hash = hash_add(HASH_START, dataset->label_sets, (size_t)dataset->label_set_count * dataset->class_count);
+    return hash_split(hash_split(hash_split(hash, &dataset->train), &dataset->validation), &dataset->test);
 }

@@ -8,8 +8,9 @@
 
 #include "base/error.h"
 #include "cu/input.h"
+#include "data/image/conversion.h"
 
-enum { MAX_CLASSES = 100000, MAX_SAMPLES = 1 << 30, MAX_NOTES = 12 };
+enum { MAX_CLASSES = 100000, MAX_SAMPLES = 1 << 30, MAX_NOTES = 24 };
 
 /* Zero means the default everywhere but in `path` and `shape`. */
 typedef struct {
@@ -20,6 +21,14 @@ typedef struct {
     /* The classes of a trained model. Where the set names its classes, labels then follow this list. */
     char *const *class_names;
     int class_count;
+
+    /* That of trained weights, or NULL. With `may_refit`, data that it does not suit gets one of its own. */
+    const PixelConversion *conversion;
+    bool may_refit;
+
+    const char *labels;        /* a table of file names and labels (--labels) */
+    const char *label_columns; /* titles, parted by commas (--label-column) */
+    bool multi_label;          /* an image may have any number of classes (--multi-label) */
 
     bool test_only;       /* leave the training split empty; implies skip_statistics */
     bool skip_statistics; /* leave mean 0 and std 1, because the caller has its own */
@@ -41,19 +50,28 @@ typedef struct {
     /* The rest is for data/. */
     int32_t stored; /* distinct images: sample i shows image i % stored */
     int32_t *labels;
-    Originals originals; /* released once `slots` holds the images */
-    ImageShape shape;    /* the model's input */
-    bool roomy;          /* images keep their own aspect and some more pixels, for resized crops */
+    Originals originals;        /* released once `slots` holds the images */
+    PixelConversion conversion; /* for image files; arrays were converted as they were read */
+    ImageShape shape;           /* the model's input */
+    bool roomy;                 /* images keep their own aspect and some more pixels, for resized crops */
     int32_t slot_bytes;
     uint8_t *slots;  /* the fitted images; NULL if the split is streamed */
     Extent *extents; /* beside `slots`, if roomy */
 } Split;
 
 typedef struct {
-    const char *format; /* for the banner, such as "IDX" or "class folders" */
-    Split train, test;
-    char **class_names; /* "0", "1" and so on where the set has only numbers */
+    const char *format;            /* for the banner, such as "IDX" or "class folders" */
+    Split train, validation, test; /* the second is empty unless the set has all three */
+    bool test_is_validation;       /* the set has no test split, and its validation split stands in */
+    char **class_names;            /* "0", "1" and so on where the set has only numbers */
     int class_count;
+
+    /* NULL unless the set is multi-label. Then a sample's label is a row of this table, which has a 0 or a 1 for each
+     * class. Images with the same classes share a row. */
+    uint8_t *label_sets;
+    int32_t label_set_count;
+
+    PixelConversion conversion;  /* to store with the weights */
     Normalization normalization; /* of the training split */
     int32_t skipped;             /* files left out under skip_bad_images */
     char **image_names;          /* from dataset_open_images(): the path of each, and then NULL */
@@ -62,6 +80,13 @@ typedef struct {
     char *notes[MAX_NOTES];
     int note_count;
 } Dataset;
+
+enum { SPLITS = 3 };
+
+/* The training, validation or test split, for an index from 0 to SPLITS - 1. */
+static inline Split *dataset_split(Dataset *dataset, int index) {
+    return index == 0 ? &dataset->train : index == 1 ? &dataset->validation : &dataset->test;
+}
 
 /* Recognises the format by content. Needs no device, so it can run on a thread while they open. After a failure
  * there is nothing to close. */

@@ -71,7 +71,9 @@ bool split_fetch(const Split *split, int32_t index, uint8_t *slot, Extent *exten
     /* From twice the size that is needed, the decoder's cruder reduction does not show. */
     Extent target = with_margin(split->shape);
     Image image;
-    if (!image_decode(originals->paths[index], 2 * (int32_t)larger(target.h, target.w), &image, error)) return false;
+    if (!image_decode_as(originals->paths[index], 2 * (int32_t)larger(target.h, target.w), &split->conversion, &image,
+                         error))
+        return false;
     *extent = fit(split, &image, slot);
     free(image.pixels);
     return true;

@@ -54,3 +54,9 @@ bool image_decode(const char *path, int32_t least_side, Image *image, Error *err
     *image = (Image){0};
     return fail(error, "%s: cannot decode the image: %s", path, error->message);
 }
+
+bool image_decode_as(const char *path, int32_t least_side, const PixelConversion *conversion, Image *image,
+                     Error *error) {
+    (void)conversion;
+    return image_decode(path, least_side, image, error);
+}

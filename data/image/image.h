@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "cu/input.h"
+#include "data/image/conversion.h"
 
 enum { MAX_IMAGE_PIXELS = 1 << 27 };
 
@@ -21,6 +22,8 @@ bool image_named(const char *name);
 /* To grey or RGB, upright, for free(). Alpha is dropped. A file that is cut or damaged fails, with its path in the
  * message. To save time, a JPEG may come out reduced, though never to less than `least_side` on either side. */
 bool image_decode(const char *path, int32_t least_side, Image *image, Error *error);
+bool image_decode_as(const char *path, int32_t least_side, const PixelConversion *conversion, Image *image,
+                     Error *error);
 
 /* Whether images of `from` channels can be turned into images of `to`: grey and RGB, from either with alpha too. */
 bool image_converts(int32_t from, int32_t to);
