@@ -4,12 +4,10 @@
 #include "cli/flags/groups.h"
 #include "cli/report/banner.h"
 #include "cli/report/table.h"
-#include "comm/choose.h"
+#include "comm/communicator.h"
 #include "comm/exchange.h"
-#include "comm/one_hop.h"
 #include "comm/ranks/roster.h"
 #include "comm/ranks/world.h"
-#include "comm/ring.h"
 #include "comm/ring_order.h"
 #include "measure/allreduce.h"
 
@@ -20,11 +18,7 @@ enum { DEFAULT_MIN_BYTES = 8, DEFAULT_MAX_BYTES = 8 << 20, MAX_REPEATS = 1000000
 
 typedef enum { ALGORITHM_AUTO, ALGORITHM_RING, ALGORITHM_ONE_HOP } Algorithm;
 
-static const struct {
-    const char *name;
-    void (*all_reduce)(Member *me, Buffer floats);
-} algorithms[] = {
-    {"training's choice among", auto_all_reduce}, {"ring of", ring_all_reduce}, {"one hop of", one_hop_all_reduce}};
+static const char *const algorithm_names[] = {"training's choice among", "ring of", "one hop of"};
 
 typedef struct {
     DeviceRequest devices;
@@ -125,60 +119,71 @@ static double add_row(Table *table, const Settings *settings, int workers, int64
     return busbw;
 }
 
-static Traffic traffic_of(Algorithm algorithm, const DeviceSet *devices, size_t bytes) {
-    if (algorithm == ALGORITHM_AUTO) return auto_traffic(devices, bytes);
-    return (Traffic){.ring_bytes = bytes, .one_hop_bytes = algorithm == ALGORITHM_ONE_HOP ? bytes : 0};
+static Collective collective_for(Algorithm algorithm, const DeviceSet *devices, int64_t bytes) {
+    if (algorithm == ALGORITHM_AUTO) return all_reduce_for(devices->count, devices_span_hosts(devices), (size_t)bytes);
+    return algorithm == ALGORITHM_RING ? ALL_REDUCE_RING : ALL_REDUCE_ONE_SHOT;
 }
 
-static bool measure(Group *group, const Settings *settings, Sweep *sweep, Error *error) {
-    BenchmarkPlan plan = {.all_reduce = algorithms[settings->algorithm].all_reduce,
-                          .warmups = settings->warmups,
+/* The ring is always there, for the raw copy rate. */
+static CommunicatorSpec spec_for(const DeviceSet *devices, const Settings *settings) {
+    CommunicatorSpec spec = {.transport = settings->exchange.transport, .piece_bytes = (size_t)settings->piece_bytes};
+    if (!devices_span_hosts(devices)) communicator_expect(&spec, ALL_REDUCE_RING, (size_t)settings->max_bytes);
+    for (int64_t bytes = settings->min_bytes; bytes <= settings->max_bytes; bytes *= settings->factor)
+        communicator_expect(&spec, collective_for(settings->algorithm, devices, bytes), (size_t)bytes);
+    return spec;
+}
+
+static bool measure(Communicator *communicator, const Settings *settings, Sweep *sweep, Error *error) {
+    BenchmarkPlan plan = {.warmups = settings->warmups,
                           .iterations = settings->iterations,
                           .check = settings->check,
                           .against_mpi = settings->compare_mpi};
     int rows = 0;
     for (int64_t bytes = settings->min_bytes; bytes <= settings->max_bytes; bytes *= settings->factor) {
         int64_t count = bytes / (int64_t)sizeof(float);
+        plan.all_reduce = collective_for(settings->algorithm, communicator->devices, bytes);
         BenchmarkResult result;
-        if (!benchmark_all_reduce(group, &plan, count, &result, error)) return false;
-        double busbw = add_row(&sweep->table, settings, group->size, count, result);
+        if (!benchmark_all_reduce(communicator, &plan, count, &result, error)) return false;
+        double busbw = add_row(&sweep->table, settings, communicator->devices->count, count, result);
         sweep->mean_busbw += (busbw - sweep->mean_busbw) / ++rows;
         sweep->wrong += result.wrong;
     }
     double rate = NAN;
-    if (group->size > 1 && !group->hosts && world_size() == 1 &&
-        !benchmark_raw_rate(group, (size_t)settings->max_bytes, &rate, error))
+    if (communicator->devices->count > 1 && !communicator->hosts && world_size() == 1 &&
+        !benchmark_raw_rate(communicator, (size_t)settings->max_bytes, &rate, error))
         return false;
     sweep->raw_rate = rate / 1e9;
     return true;
 }
 
-static void print_json(const Sweep *sweep, const Group *group) {
+static void print_json(const Sweep *sweep, const Communicator *communicator) {
     JsonWriter json = {.file = stdout};
     json_open_object(&json, NULL);
-    json_integer(&json, "workers", group->size);
-    json_bool(&json, "simulated", group->devices->simulated);
+    json_integer(&json, "workers", communicator->devices->count);
+    json_bool(&json, "simulated", communicator->devices->simulated);
     table_write_json(&sweep->table, &json, "rows");
     json_number(&json, "mean_busbw", sweep->mean_busbw);
     json_number(&json, "raw_copy_rate", sweep->raw_rate);
     json_close(&json);
 }
 
-static void print_text(const Sweep *sweep, const Group *group, Algorithm algorithm) {
-    const char *label = banner_label(group->devices);
-    const char *route = algorithm == ALGORITHM_ONE_HOP && group->meeting ? "over peer mappings" : group_route(group);
-    if (group->size > 1) printf("# %s %d workers, %s\n", algorithms[algorithm].name, group->size, route);
+static void print_text(const Sweep *sweep, const Communicator *communicator, Algorithm algorithm) {
+    const char *label = banner_label(communicator->devices);
+    const char *route = algorithm == ALGORITHM_ONE_HOP && communicator->one_shot ? "over peer mappings"
+                                                                                 : communicator_route(communicator);
+    if (communicator->devices->count > 1)
+        printf("# %s %d workers, %s\n", algorithm_names[algorithm], communicator->devices->count, route);
     table_print(&sweep->table, stdout);
-    if (group->size == 1) return;
+    if (communicator->devices->count == 1) return;
     if (!isnan(sweep->raw_rate))
         printf("# Raw copy rate        : %.4g GB/s on each edge, with all busy%s\n", sweep->raw_rate, label);
     printf("# Avg bus bandwidth    : %.4g GB/s%s\n", sweep->mean_busbw, label);
 }
 
-static void print_sweep(const Sweep *sweep, const Group *group, const Settings *settings) {
-    if (settings->output.json) print_json(sweep, group);
+static void print_sweep(const Sweep *sweep, const Communicator *communicator, const Settings *settings) {
+    if (settings->output.json) print_json(sweep, communicator);
     else if (settings->output.csv) table_print_csv(&sweep->table, stdout);
-    else print_text(sweep, group, settings->algorithm);
+    else print_text(sweep, communicator, settings->algorithm);
 }
 
 static bool sweep_sizes(const DeviceSet *devices, const Settings *settings, Error *error) {
@@ -194,15 +199,13 @@ static bool sweep_sizes(const DeviceSet *devices, const Settings *settings, Erro
                         {0}};
     enum { MPI_COLUMN = 7 };
     if (!settings->compare_mpi) columns[MPI_COLUMN] = (Column){0};
-    GroupSpec spec = {.traffic = traffic_of(settings->algorithm, devices, (size_t)settings->max_bytes),
-                      .transport = settings->exchange.transport,
-                      .piece_bytes = (size_t)settings->piece_bytes};
-    Group *group = group_create(devices, &spec, error);
+    CommunicatorSpec spec = spec_for(devices, settings);
+    Communicator *communicator = communicator_create(devices, &spec, error);
     Sweep sweep = {.table = {.columns = columns, .prefix = "# "}};
-    bool done = group && measure(group, settings, &sweep, error);
-    if (done && world_is_first()) print_sweep(&sweep, group, settings);
+    bool done = communicator && measure(communicator, settings, &sweep, error);
+    if (done && world_is_first()) print_sweep(&sweep, communicator, settings);
     table_free(&sweep.table);
-    group_free(group);
+    communicator_free(communicator);
     if (done && sweep.wrong) return fail_run(error, "%lld elements were wrong", (long long)sweep.wrong);
     return done;
 }

@@ -1,15 +1,9 @@
 /* Which scheme a bucket gets. Under SYNC_AUTO: whichever sends least, unless it is so small that steps cost more than
  * bytes. All of them are exact, and differ only in the order of their sums. */
-#include "comm/choose.h"
-
-#include "comm/bulletin.h"
-#include "comm/hosts.h"
-#include "comm/one_hop.h"
 #include "comm/scheme.h"
 
 enum {
-    ONE_HOP_BYTES = 512 << 10, /* about what a PCIe link carries in the time of two of the ring's steps */
-    WIDE_WEIGHTS = 1 << 18,    /* below this, a launch of its own costs more than storing the gradient */
+    WIDE_WEIGHTS = 1 << 18, /* below this, a launch of its own costs more than storing the gradient */
 };
 
 bool exchange_is_local(const ExchangeOptions *options, int workers) {
@@ -31,17 +25,7 @@ const Scheme *scheme_for(const ExchangeLayout *layout, const DeviceSet *devices,
         return layout->options.sync == SYNC_CHIEF ? &hosts_chief_scheme : &hosts_ring_scheme;
     if (layout->options.sync == SYNC_RING) return &ring_scheme;
     if (layout->options.sync == SYNC_CHIEF) return &chief_scheme;
-    return bucket->count * (int64_t)sizeof(float) <= ONE_HOP_BYTES ? &one_hop_scheme : &sharded_scheme;
-}
-
-Traffic auto_traffic(const DeviceSet *devices, size_t bytes) {
-    if (devices_span_hosts(devices)) return (Traffic){.hosts_ring_bytes = bytes};
-    return (Traffic){
-        .ring_bytes = bytes, .one_hop_bytes = (size_t)smaller((int64_t)bytes, ONE_HOP_BYTES), .gathers = true};
-}
-
-void auto_all_reduce(Member *me, Buffer floats) {
-    if (me->group->hosts) hosts_all_reduce(me, floats);
-    else if (buffer_bytes(floats) <= ONE_HOP_BYTES) one_hop_all_reduce(me, floats);
-    else bulletin_all_reduce(me, floats);
+    return all_reduce_for(devices->count, false, (size_t)bucket->count * sizeof(float)) == ALL_REDUCE_ONE_SHOT
+               ? &one_hop_scheme
+               : &sharded_scheme;
 }

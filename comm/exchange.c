@@ -7,49 +7,49 @@
 
 static bool is_empty(Span span) { return span.first == span.end; }
 
-/* What runs on the member's stream is an errand: on one machine, a plain call. comm/courier.h says why. */
+/* What runs on the rank's stream is a request: on one machine, a plain call. comm/collectives.h says why. */
 typedef struct {
     ExchangeWorker *worker;
     Task *task;
     StepState state;
-} Errand;
+} Request;
 
-static Ticket send(void (*run)(const void *errand), Errand errand) {
-    return courier_send(errand.worker->courier, run, &errand, sizeof errand);
+static Ticket send(void (*run)(const void *request), Request request) {
+    return proxy_submit(request.worker->proxy, run, &request, sizeof request);
 }
 
 static void run_start(const void *argument) {
-    const Errand *errand = argument;
-    Task *task = errand->task;
-    Member *member = errand->worker->member;
-    CU(cuStreamWaitEvent(member->stream, task->computed, 0));
+    const Request *request = argument;
+    Task *task = request->task;
+    Rank *member = request->worker->member;
+    CU(cuStreamWaitEvent(rank_stream(member), task->computed, 0));
     task->scheme->start(task, member);
-    if (!task->scheme->finish) CU(cuEventRecord(task->done, member->stream));
+    if (!task->scheme->finish) CU(cuEventRecord(task->done, rank_stream(member)));
 }
 
 static void start(ExchangeWorker *worker, Task *task) {
     if (!task->scheme->start) return;
     CU(cuEventRecord(task->computed, worker->compute));
-    task->ticket = send(run_start, (Errand){.worker = worker, .task = task});
+    task->ticket = send(run_start, (Request){.worker = worker, .task = task});
     task->in_flight = !task->scheme->finish;
 }
 
 static void run_finish(const void *argument) {
-    const Errand *errand = argument;
-    errand->task->scheme->finish(errand->task, errand->worker->member);
-    CU(cuEventRecord(errand->task->done, errand->worker->member->stream));
+    const Request *request = argument;
+    request->task->scheme->finish(request->task, request->worker->member);
+    CU(cuEventRecord(request->task->done, rank_stream(request->worker->member)));
 }
 
 static void finish(ExchangeWorker *worker, Task *task) {
     if (!task->scheme->finish) return;
-    task->ticket = send(run_finish, (Errand){.worker = worker, .task = task});
+    task->ticket = send(run_finish, (Request){.worker = worker, .task = task});
     task->in_flight = true;
 }
 
 void exchange_await(ExchangeWorker *worker, int bucket) {
     Task *task = &worker->tasks[bucket];
     if (!task->in_flight) return;
-    courier_await(worker->courier, task->ticket);
+    proxy_await(worker->proxy, task->ticket);
     CU(cuStreamWaitEvent(worker->compute, task->done, 0));
     task->in_flight = false;
 }
@@ -59,14 +59,14 @@ static void await_all(ExchangeWorker *worker) {
 }
 
 static void run_begin(const void *argument) {
-    const Errand *errand = argument;
-    const ExchangeWorker *worker = errand->worker;
-    SetStepArgs args = {.to = worker->aside_step, .value = errand->state};
-    program_run_with(worker->program, worker->set_aside_step.first, &args, worker->member->stream);
+    const Request *request = argument;
+    const ExchangeWorker *worker = request->worker;
+    SetStepArgs args = {.to = worker->aside_step, .value = request->state};
+    program_run_with(worker->program, worker->set_aside_step.first, &args, rank_stream(worker->member));
 }
 
 void exchange_begin(ExchangeWorker *worker, const StepState *state) {
-    if (!is_empty(worker->set_aside_step)) send(run_begin, (Errand){.worker = worker, .state = *state});
+    if (!is_empty(worker->set_aside_step)) send(run_begin, (Request){.worker = worker, .state = *state});
 }
 
 void exchange_submit(ExchangeWorker *worker, int bucket) {
@@ -90,25 +90,25 @@ void exchange_finish(ExchangeWorker *worker) {
 }
 
 static void run_spread(const void *argument) {
-    const Errand *errand = argument;
-    Task *task = errand->task;
-    Member *member = errand->worker->member;
+    const Request *request = argument;
+    Task *task = request->task;
+    Rank *member = request->worker->member;
     const Update *update = &task->update;
     int64_t count = task->bucket.count;
     Buffer arrays[] = {buffer_of_floats(update->weights, count), buffer_of_floats(update->velocity, count),
                        buffer_of_floats(update->variance, count),
                        buffer_of(update->rounded, count, sizeof *update->rounded)};
-    CU(cuStreamWaitEvent(member->stream, task->computed, 0));
+    CU(cuStreamWaitEvent(rank_stream(member), task->computed, 0));
     for (int i = 0; i < COUNT_OF(arrays); i++)
         if (arrays[i].data && arrays[i].data != task_compute_weights(task).data)
-            task->scheme->spread(member, arrays[i]);
-    CU(cuEventRecord(task->done, member->stream));
+            collective_run(member, task->scheme->spread, arrays[i]);
+    CU(cuEventRecord(task->done, rank_stream(member)));
 }
 
 static void spread_state(ExchangeWorker *worker, Task *task) {
-    courier_await(worker->courier, task->ticket); /* it may not have waited for the last record of `computed` yet */
+    proxy_await(worker->proxy, task->ticket); /* it may not have waited for the last record of `computed` yet */
     CU(cuEventRecord(task->computed, worker->compute));
-    task->ticket = send(run_spread, (Errand){.worker = worker, .task = task});
+    task->ticket = send(run_spread, (Request){.worker = worker, .task = task});
     task->in_flight = true;
 }
 

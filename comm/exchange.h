@@ -12,7 +12,7 @@
  * These only enqueue, though they may wait for another worker's thread to do the same. */
 #pragma once
 
-#include "comm/links/routes.h"
+#include "comm/collectives.h"
 #include "cu/update.h"
 
 typedef enum { SYNC_AUTO, SYNC_RING, SYNC_CHIEF, SYNC_NONE } Sync;

@@ -13,7 +13,7 @@ struct Exchange {
     const DeviceSet *devices;
     Span own;
     ExchangeWorker workers[MAX_DEVICES];
-    Group *group; /* NULL in a local exchange */
+    Communicator *group; /* NULL in a local exchange */
     char description[160];
 };
 
@@ -56,8 +56,8 @@ static bool load_worker(ExchangeWorker *worker, const Device *device, Planner pl
     return worker->program != NULL;
 }
 
-static bool create_workers(Exchange *exchange, const ExchangeLayout *layout, const Replica *replicas, Traffic *traffic,
-                           Error *error) {
+static bool create_workers(Exchange *exchange, const ExchangeLayout *layout, const Replica *replicas,
+                           CommunicatorSpec *traffic, Error *error) {
     int count = exchange->devices->count;
     for (int rank = exchange->own.first; rank < exchange->own.end; rank++) {
         ExchangeWorker *worker = &exchange->workers[rank];
@@ -70,22 +70,21 @@ static bool create_workers(Exchange *exchange, const ExchangeLayout *layout, con
 
         const Device *device = &exchange->devices->items[rank];
         device_enter(device);
-        Planner planner = {.layout = layout, .rank = rank, .workers = count, .traffic = traffic};
+        Planner planner = {.layout = layout, .rank = rank, .workers = count, .spec = traffic};
         if (!load_worker(worker, device, planner, error)) return false;
     }
     return true;
 }
 
-static bool join_workers(Exchange *exchange, const ExchangeOptions *options, Traffic traffic, Error *error) {
-    GroupSpec spec = {.traffic = traffic, .transport = options->transport, .piece_bytes = options->piece_bytes};
-    exchange->group = group_create(exchange->devices, &spec, error);
+static bool join_workers(Exchange *exchange, const CommunicatorSpec *spec, Error *error) {
+    exchange->group = communicator_create(exchange->devices, spec, error);
     for (int rank = exchange->own.first; exchange->group && rank < exchange->own.end; rank++) {
         ExchangeWorker *worker = &exchange->workers[rank];
-        worker->member = &exchange->group->members[rank];
-        device_enter(worker->member->device);
+        worker->member = communicator_rank(exchange->group, rank);
+        device_enter(&exchange->devices->items[rank]);
         for (Task *task = worker->tasks; task < worker->tasks + worker->task_count; task++)
             task->computed = event_create(), task->done = event_create();
-        if (devices_span_processes(exchange->devices)) worker->courier = courier_start(worker->member->device);
+        worker->proxy = rank_proxy(worker->member);
     }
     return exchange->group != NULL;
 }
@@ -96,7 +95,7 @@ static void describe(Exchange *exchange) {
         if (!strstr(exchange->description, task->scheme->name))
             PHRASE_ADD(exchange->description, " + ", "%s", task->scheme->name);
     if (!exchange->group) return;
-    PHRASE_ADD(exchange->description, " ", "%s", group_route(exchange->group));
+    PHRASE_ADD(exchange->description, " ", "%s", communicator_route(exchange->group));
     if (worker->no_overlap) PHRASE_ADD(exchange->description, ", ", "without overlap");
 }
 
@@ -105,10 +104,10 @@ Exchange *exchange_create(const DeviceSet *devices, const ExchangeLayout *layout
     Exchange *exchange = NEW(Exchange, 1);
     exchange->devices = devices;
     exchange->own = devices_own(devices);
-    Traffic traffic = {0};
+    CommunicatorSpec traffic = {.transport = layout->options.transport, .piece_bytes = layout->options.piece_bytes};
     bool local = exchange_is_local(&layout->options, devices->count);
     if (!create_workers(exchange, layout, replicas, &traffic, error) ||
-        (!local && !join_workers(exchange, &layout->options, traffic, error))) {
+        (!local && !join_workers(exchange, &traffic, error))) {
         exchange_free(exchange);
         return NULL;
     }
@@ -129,9 +128,7 @@ static void free_worker(ExchangeWorker *worker) {
 
 void exchange_free(Exchange *exchange) {
     if (!exchange) return;
-    for (int rank = exchange->own.first; rank < exchange->own.end; rank++)
-        courier_stop(exchange->workers[rank].courier);
-    group_free(exchange->group);
+    communicator_free(exchange->group);
     for (int rank = exchange->own.first; rank < exchange->own.end && exchange->workers[rank].tasks; rank++) {
         device_enter(&exchange->devices->items[rank]);
         free_worker(&exchange->workers[rank]);
@@ -144,5 +141,5 @@ const char *exchange_description(const Exchange *exchange) { return exchange->de
 
 size_t exchange_device_bytes(const Exchange *exchange) {
     return exchange->workers[exchange->own.first].arena.capacity_bytes +
-           (exchange->group ? group_device_bytes(exchange->group) : 0);
+           (exchange->group ? communicator_device_bytes(exchange->group) : 0);
 }

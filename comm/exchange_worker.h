@@ -11,8 +11,8 @@ struct ExchangeWorker {
     Arena arena;
     Program *program;
 
-    Member *member;        /* NULL in a local exchange, which has none of the following either */
-    Courier *courier;      /* makes all calls on the member's streams */
-    StepState *aside_step; /* the member's stream has its own, since the next step may begin before it is done */
+    Rank *member;          /* NULL in a local exchange, which has none of the following either */
+    Proxy *proxy;          /* makes all calls on the rank's streams */
+    StepState *aside_step; /* the rank's stream has its own, since the next step may begin before it is done */
     Span set_aside_step;   /* empty if no update needs it */
 };

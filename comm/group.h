@@ -1,61 +1,48 @@
-/* A group is the workers of a run, joined by the pipes that their collectives need: a ring, and a star around the
- * chief. Its shape follows from the wiring alone. Timing decides only which transport each pipe uses. */
+/* A group is some ranks, joined by the pipes of a ring and of a star around its first rank. A communicator has one of
+ * all its ranks, the world, and smaller ones if it spans hosts. A group's shape follows from the wiring alone. Timing
+ * decides only which transport each pipe uses. */
 #pragma once
 
 #include "comm/links/routes.h"
-#include "comm/member.h"
 
-enum { CHIEF = 0 };
-
-/* The largest buffer that each kind of collective will be given; 0 if it is not used. */
+/* The largest buffer that will go round the ring, and through the star. 0 if none does. */
 typedef struct {
-    size_t ring_bytes, star_bytes, one_hop_bytes;
-    size_t hosts_ring_bytes, hosts_star_bytes; /* those of comm/hosts.h */
-    bool gathers;                              /* all_gather() of comm/bulletin.h is used, within ring_bytes */
-} Traffic;
+    size_t ring_bytes, star_bytes;
+} GroupSizes;
 
-typedef struct {
-    Traffic traffic;
-    TransportChoice transport;
-    size_t piece_bytes; /* the most that one copy moves. 0: the default */
-} GroupSpec;
-
-struct Group {
+typedef struct Group {
     const DeviceSet *devices;
     int size;
-    const Device *seats[MAX_DEVICES]; /* by rank */
-    int ring_order[MAX_DEVICES];      /* the rank at each position */
-    int ring_position[MAX_DEVICES];   /* of each rank */
+    const Device *members[MAX_DEVICES]; /* by their rank in this group */
+    int ring_order[MAX_DEVICES];        /* the rank at each position */
+    int ring_position[MAX_DEVICES];     /* of each rank */
     size_t piece_bytes;
-    Traffic traffic;
-    Member members[MAX_DEVICES]; /* zeroed where the device is remote */
+    Mappings mappings;
 
     Pipe *pipes;                 /* all of the following */
     Pipe *ring;                  /* by the sender's position */
     Pipe *to_chief, *from_chief; /* by the rank at the far end */
-    struct Meeting *meeting;     /* NULL unless the one-hop all-reduce has its mappings */
-    struct Bulletin *bulletin;   /* NULL unless all-gathers go through the host */
+    struct Group *next;
+} Group;
 
-    /* Across hosts, smaller groups with ranks and pipes of their own, which borrow the members. */
-    struct Hosts *hosts;
-    Group *next_part;
-};
+/* A group is laid out, then mapped, then connected: all from the main thread, while no worker runs. */
+Group *group_create_world(const DeviceSet *devices, size_t piece_bytes, GroupSizes sizes);
+Group *group_add(Group *world, const Device *const *members, int count, GroupSizes sizes);
+void group_resize_star(Group *group, size_t star_bytes);
+void group_map(Group *group, TransportChoice choice);
+bool group_connect(Group *group, TransportChoice choice, Error *error);
 
-/* Both from the main thread, while no worker runs. Borrows `devices`. NULL on failure. */
-Group *group_create(const DeviceSet *devices, const GroupSpec *spec, Error *error);
-void group_free(Group *group);
-
-/* For comm/hosts.c, while the whole is being created. */
-Group *group_add_part(Group *whole, const Device *const *seats, int count, Traffic traffic);
-
-/* Such as "over peer copies" or "through the host". */
-const char *group_route(const Group *group);
-
-/* On the device that has most. */
-size_t group_device_bytes(const Group *group);
+/* The world, and the groups that were added to it. */
+void groups_free(Group *world);
 
 /* Into how many pieces a message is cut. */
 int group_pieces(const Group *group, size_t message_bytes);
+
+static inline bool group_maps(const Group *group, int from, int to) {
+    return group->mappings.between[group->members[from]->index][group->members[to]->index] == MAPPING_WORKS;
+}
+
+static inline Pipe *group_pipes_end(const Group *group) { return group->from_chief + group->size; }
 
 static inline Pipe *group_pipe_to_next(const Group *group, int rank) {
     return &group->ring[group->ring_position[rank]];

@@ -1,21 +1,20 @@
-/* The all-reduce across hosts is three rings in a row:
+/* Collectives across hosts sum inside each host first, so that the network carries a byte once for each host, not once
+ * for each rank. The all-reduce is three rings in a row:
  *
- *     1. reduce-scatter inside each host     each worker then has its host's sum of one chunk
- *     2. all-reduce between the hosts        among the workers that hold the same part of the buffer
+ *     1. reduce-scatter inside each host     each rank then has its host's sum of one chunk
+ *     2. all-reduce between the hosts        among the ranks that hold the same part of the buffer
  *     3. all-gather inside each host
  *
- * Hosts with unequal numbers of workers cut the buffer in different places. So step 2 goes strip by strip, where a
+ * Hosts with unequal numbers of ranks cut the buffer in different places. So step 2 goes strip by strip, where a
  * strip reaches from one cut to the next, whoever made them. It has one holder on each host, and they form its ring:
  *
- *     host A    |  worker 0       |  worker 1       |
- *     host B    |  worker 2 |  worker 3 |  worker 4 |
+ *     host A    |  rank 0         |  rank 1         |
+ *     host B    |  rank 2   |  rank 3   |  rank 4   |
  *     strips    |  0, 2     | 0, 3| 1, 3|  1, 4     |
  */
-#include "comm/hosts.h"
+#include "comm/communicator.h"
 
 #include "base/heap.h"
-#include "comm/ring.h"
-#include "comm/star.h"
 
 /* Where chunk `index` of `parts` starts. */
 typedef struct {
@@ -28,7 +27,7 @@ typedef struct {
 } Strip;
 
 struct Hosts {
-    Group *around[MAX_DEVICES]; /* for each worker, the workers of its host */
+    Group *around[MAX_DEVICES]; /* for each rank, the ranks of its host */
     Strip strips[MAX_DEVICES];  /* the first is held by each host's chief */
     int strip_count;
 };
@@ -39,58 +38,57 @@ static Buffer strip_of(Buffer floats, const Strip *strip) {
     return buffer_of_floats((float *)floats.data + first, end - first);
 }
 
-/* Does nothing unless the worker is in that group. */
-static void take_part(const Member *me, Group *group, void (*collective)(Member *me, Buffer buffer), Buffer buffer) {
-    Member part = *me;
+/* Does nothing unless the rank is in that group. */
+static void take_part(const Rank *me, const Group *group, void (*collective)(Rank *me, Buffer buffer), Buffer buffer) {
+    Rank part = *me;
     part.group = group;
-    for (part.rank = 0; part.rank < group->size; part.rank++)
-        if (group->seats[part.rank] == me->device && group->size > 1) collective(&part, buffer);
+    for (part.index = 0; part.index < group->size; part.index++)
+        if (group->members[part.index] == me->device && group->size > 1) collective(&part, buffer);
 }
 
-void hosts_all_reduce(Member *me, Buffer floats) {
-    const Hosts *hosts = me->group->hosts;
-    take_part(me, hosts->around[me->rank], ring_reduce_scatter, floats);
+void hosts_all_reduce(Rank *me, const Hosts *hosts, Buffer floats) {
+    take_part(me, hosts->around[me->index], ring_reduce_scatter, floats);
     for (const Strip *strip = hosts->strips; strip < hosts->strips + hosts->strip_count; strip++)
         take_part(me, strip->holders, ring_all_reduce, strip_of(floats, strip));
-    take_part(me, hosts->around[me->rank], ring_all_gather, floats);
+    take_part(me, hosts->around[me->index], ring_all_gather, floats);
 }
 
-void hosts_reduce(Member *me, Buffer floats) {
-    take_part(me, me->group->hosts->around[me->rank], star_reduce, floats);
-    take_part(me, me->group->hosts->strips[0].holders, star_reduce, floats);
+void hosts_reduce(Rank *me, const Hosts *hosts, Buffer floats) {
+    take_part(me, hosts->around[me->index], star_reduce, floats);
+    take_part(me, hosts->strips[0].holders, star_reduce, floats);
 }
 
-void hosts_broadcast(Member *me, Buffer buffer) {
-    take_part(me, me->group->hosts->strips[0].holders, star_broadcast, buffer);
-    take_part(me, me->group->hosts->around[me->rank], star_broadcast, buffer);
+void hosts_broadcast(Rank *me, const Hosts *hosts, Buffer buffer) {
+    take_part(me, hosts->strips[0].holders, star_broadcast, buffer);
+    take_part(me, hosts->around[me->index], star_broadcast, buffer);
 }
 
 static bool is_before(Cut a, Cut b) { return a.index * b.parts < b.index * a.parts; }
 
-static void add_strip(Hosts *hosts, Group *whole, Cut start, Traffic traffic) {
+static void add_strip(Hosts *hosts, Group *world, Cut start, GroupSizes sizes) {
     const Device *holders[MAX_DEVICES];
     int count = 0;
     Cut end = {1, 1};
-    for (int first = 0; first < whole->size; first += hosts->around[first]->size) {
+    for (int first = 0; first < world->size; first += hosts->around[first]->size) {
         const Group *host = hosts->around[first];
         Cut next = {start.index * host->size / start.parts + 1, host->size};
-        holders[count++] = host->seats[next.index - 1];
+        holders[count++] = host->members[next.index - 1];
         if (is_before(next, end)) end = next;
     }
     /* No strip is longer than a chunk of the first host, and only the first has the chiefs. */
-    if (traffic.ring_bytes) traffic.ring_bytes = traffic.ring_bytes / (size_t)hosts->around[0]->size + VECTOR_BYTES;
-    if (hosts->strip_count > 0) traffic.star_bytes = 0;
-    hosts->strips[hosts->strip_count++] = (Strip){group_add_part(whole, holders, count, traffic), start, end};
+    if (sizes.ring_bytes) sizes.ring_bytes = sizes.ring_bytes / (size_t)hosts->around[0]->size + VECTOR_BYTES;
+    if (hosts->strip_count > 0) sizes.star_bytes = 0;
+    hosts->strips[hosts->strip_count++] = (Strip){group_add(world, holders, count, sizes), start, end};
 }
 
-Hosts *hosts_lay_out(Group *whole, Traffic traffic) {
+Hosts *hosts_lay_out(Group *world, GroupSizes sizes) {
     Hosts *hosts = NEW(Hosts, 1);
-    for (int first = 0, end = 0; first < whole->size; first = end) {
-        while (end < whole->size && whole->seats[end]->host == whole->seats[first]->host) end++;
-        Group *host = group_add_part(whole, &whole->seats[first], end - first, traffic);
+    for (int first = 0, end = 0; first < world->size; first = end) {
+        while (end < world->size && world->members[end]->host == world->members[first]->host) end++;
+        Group *host = group_add(world, &world->members[first], end - first, sizes);
         for (int rank = first; rank < end; rank++) hosts->around[rank] = host;
     }
     for (Cut cut = {0, 1}; cut.index < cut.parts; cut = hosts->strips[hosts->strip_count - 1].end)
-        add_strip(hosts, whole, cut, traffic);
+        add_strip(hosts, world, cut, sizes);
     return hosts;
 }

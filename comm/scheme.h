@@ -3,13 +3,13 @@
  *
  *     compute stream     backward ... at_submit ... backward ...   at_finish ... next forward ... reads the weights
  *                                         |                            ^                              ^
- *     member's stream                   start ..................... finish ...........................'
+ *     rank's stream                   start ..................... finish ...........................'
  */
 #pragma once
 
-#include "comm/courier.h"
 #include "comm/exchange.h"
-#include "comm/group.h"
+#include "runtime/arena.h"
+#include "runtime/program.h"
 
 typedef struct Scheme Scheme;
 
@@ -27,8 +27,8 @@ typedef struct {
     Program *program;
 
     CUevent computed; /* on the compute stream */
-    CUevent done;     /* on the member's stream */
-    Ticket ticket;    /* of the errand that records `done` */
+    CUevent done;     /* on the rank's stream */
+    Ticket ticket;    /* of the request that records `done` */
     bool in_flight;   /* the compute stream has yet to wait for `done` */
 } Task;
 
@@ -38,8 +38,8 @@ typedef struct {
     int rank, workers;
     Arena *arena;
     LaunchList *launches;
-    Traffic *traffic;            /* to be raised to what the scheme will send */
-    const StepState *aside_step; /* for updates on the member's stream, which may outlast the step */
+    CommunicatorSpec *spec;      /* to be raised to what the scheme will send */
+    const StepState *aside_step; /* for updates on the rank's stream, which may outlast the step */
 } Planner;
 
 /* All but `name` and `plan` may be NULL. */
@@ -47,13 +47,13 @@ struct Scheme {
     const char *name;
     void (*plan)(Task *task, const Planner *planner);
 
-    /* On the member's stream: once the bucket's gradients are complete; and after the backward pass, in the order in
+    /* On the rank's stream: once the bucket's gradients are complete; and after the backward pass, in the order in
      * which the forward pass needs the buckets. */
-    void (*start)(Task *task, Member *me);
-    void (*finish)(Task *task, Member *me);
+    void (*start)(Task *task, Rank *me);
+    void (*finish)(Task *task, Rank *me);
 
     /* For schemes that update each parameter on one worker only: gives all workers an array that is current there. */
-    void (*spread)(Member *me, Buffer array);
+    Collective spread;
 };
 
 extern const Scheme local_scheme, ring_scheme, one_hop_scheme, chief_scheme, sharded_scheme, factors_scheme,
@@ -74,7 +74,3 @@ Span plan_update(const Task *task, const Planner *planner, int64_t first, int64_
 
 /* Plans the update of a factored bucket from `rows` rows of factors. The gradient is never stored. */
 Span plan_outer_update(const Task *task, const Planner *planner, Factors factors, int32_t rows);
-
-static inline void make_room(size_t *traffic_bytes, Buffer buffer) {
-    if (buffer_bytes(buffer) > *traffic_bytes) *traffic_bytes = buffer_bytes(buffer);
-}

@@ -1,26 +1,29 @@
-#include "comm/star.h"
+/* Collectives through one rank, the chief. Its link carries every other rank's whole buffer, so their time grows with
+ * the number of ranks, which the ring's does not. Sums are added in the order of the ranks. */
+#include "comm/communicator.h"
 
-#include "comm/group.h"
-
-typedef void Verb(Member *me, Pipe *pipe, Piece piece);
-
-/* Each piece crosses every spoke, where the chief does one thing to it and the worker at the far end another. */
-static void cross_spokes(Member *me, Buffer buffer, Pipe *spokes, Verb *at_chief, Verb *at_far_end) {
-    int pieces = group_pieces(me->group, largest_part_bytes(buffer, 1));
-    member_begin(me);
+void star_reduce(Rank *me, Buffer floats) {
+    const Group *group = me->group;
+    int pieces = group_pieces(group, largest_part_bytes(floats, 1));
+    rank_begin(me);
     for (int i = 0; i < pieces; i++) {
-        Piece piece = piece_of(buffer, i, pieces);
-        if (me->rank != CHIEF) at_far_end(me, &spokes[me->rank], piece);
+        if (me->index != CHIEF) rank_send(me, &group->to_chief[me->index], piece_of(floats, i, pieces));
         else
-            for (int rank = CHIEF + 1; rank < me->group->size; rank++) at_chief(me, &spokes[rank], piece);
+            for (int from = CHIEF + 1; from < group->size; from++)
+                rank_receive_add(me, &group->to_chief[from], piece_of(floats, i, pieces));
     }
-    member_end(me);
+    rank_end(me);
 }
 
-void star_reduce(Member *me, Buffer floats) {
-    cross_spokes(me, floats, me->group->to_chief, member_receive_add, member_send);
-}
-
-void star_broadcast(Member *me, Buffer buffer) {
-    cross_spokes(me, buffer, me->group->from_chief, member_send, member_receive);
+void star_broadcast(Rank *me, Buffer buffer) {
+    const Group *group = me->group;
+    int pieces = group_pieces(group, largest_part_bytes(buffer, 1));
+    rank_begin(me);
+    for (int i = 0; i < pieces; i++) {
+        if (me->index != CHIEF) rank_receive(me, &group->from_chief[me->index], piece_of(buffer, i, pieces));
+        else
+            for (int to = CHIEF + 1; to < group->size; to++)
+                rank_send(me, &group->from_chief[to], piece_of(buffer, i, pieces));
+    }
+    rank_end(me);
 }

@@ -2,7 +2,7 @@
 
 #include "base/heap.h"
 #include "base/median.h"
-#include "comm/links/raw_rate.h"
+#include "comm/communicator.h"
 #include "comm/ranks/roster.h"
 #include "comm/ranks/world.h"
 #include "cu/random.h"
@@ -13,7 +13,7 @@
 enum { STAGED_FLOATS = 1 << 20, LEAST_RAW_COPIES = 16, TURNS = 5 };
 
 typedef struct {
-    Group *group;
+    Communicator *communicator;
     const BenchmarkPlan *plan;
     int64_t count;
     Arena arenas[MAX_DEVICES];
@@ -30,15 +30,15 @@ static float sum_of_values(int64_t index, int first, int end) {
     return (float)(base * ranks + slope * rank_sum);
 }
 
-static void fill(const Member *me, float *floats, int64_t count, float *staged) {
+static void fill(const Rank *me, float *floats, int64_t count, float *staged) {
     for (int64_t first = 0; first < count; first += STAGED_FLOATS) {
         int64_t length = smaller(STAGED_FLOATS, count - first);
-        for (int64_t i = 0; i < length; i++) staged[i] = sum_of_values(first + i, me->rank, me->rank + 1);
+        for (int64_t i = 0; i < length; i++) staged[i] = sum_of_values(first + i, me->index, me->index + 1);
         stream_upload(me->stream, floats + first, staged, (size_t)length * sizeof(float));
     }
 }
 
-static int64_t count_wrong(const Member *me, const float *floats, int64_t count, float *staged) {
+static int64_t count_wrong(const Rank *me, const float *floats, int64_t count, float *staged) {
     int64_t wrong = 0;
     for (int64_t first = 0; first < count; first += STAGED_FLOATS) {
         int64_t length = smaller(STAGED_FLOATS, count - first);
@@ -50,13 +50,13 @@ static int64_t count_wrong(const Member *me, const float *floats, int64_t count,
 
 static void fill_and_check(const Device *device, void *shared) {
     Benchmark *benchmark = shared;
-    Member *me = &benchmark->group->members[device->index];
-    float *floats = (float *)benchmark->arenas[me->rank].base;
+    Rank *me = &benchmark->communicator->ranks[device->index];
+    float *floats = (float *)benchmark->arenas[me->index].base;
     float *staged = NEW(float, smaller(STAGED_FLOATS, benchmark->count));
     fill(me, floats, benchmark->count, staged);
     if (benchmark->plan->check) {
-        benchmark->plan->all_reduce(me, buffer_of_floats(floats, benchmark->count));
-        benchmark->wrong[me->rank] = count_wrong(me, floats, benchmark->count, staged);
+        collective_run(me, benchmark->plan->all_reduce, buffer_of_floats(floats, benchmark->count));
+        benchmark->wrong[me->index] = count_wrong(me, floats, benchmark->count, staged);
     }
     free(staged);
 }
@@ -64,21 +64,21 @@ static void fill_and_check(const Device *device, void *shared) {
 static void time_iterations(const Device *device, void *shared) {
     Benchmark *benchmark = shared;
     const BenchmarkPlan *plan = benchmark->plan;
-    Member *me = &benchmark->group->members[device->index];
-    Buffer floats = buffer_of_floats((float *)benchmark->arenas[me->rank].base, benchmark->count);
+    Rank *me = &benchmark->communicator->ranks[device->index];
+    Buffer floats = buffer_of_floats((float *)benchmark->arenas[me->index].base, benchmark->count);
     CUevent start = event_create_timed(), stop = event_create_timed();
 
-    for (int i = 0; i < plan->warmups; i++) plan->all_reduce(me, floats);
+    for (int i = 0; i < plan->warmups; i++) collective_run(me, plan->all_reduce, floats);
     CU(cuEventRecord(start, me->stream));
-    for (int i = 0; i < plan->iterations; i++) plan->all_reduce(me, floats);
+    for (int i = 0; i < plan->iterations; i++) collective_run(me, plan->all_reduce, floats);
     CU(cuEventRecord(stop, me->stream));
-    benchmark->seconds[me->rank] = event_seconds(start, stop) / plan->iterations;
+    benchmark->seconds[me->index] = event_seconds(start, stop) / plan->iterations;
     CU(cuEventDestroy(start));
     CU(cuEventDestroy(stop));
 }
 
 static double time_ours(Benchmark *benchmark) {
-    const DeviceSet *devices = benchmark->group->devices;
+    const DeviceSet *devices = benchmark->communicator->devices;
     roster_barrier(devices);
     devices_run(devices, time_iterations, benchmark);
     return roster_largest(devices, benchmark->seconds);
@@ -86,7 +86,7 @@ static double time_ours(Benchmark *benchmark) {
 
 static double time_mpi(Benchmark *benchmark, float *floats) {
     const BenchmarkPlan *plan = benchmark->plan;
-    const DeviceSet *devices = benchmark->group->devices;
+    const DeviceSet *devices = benchmark->communicator->devices;
     for (int64_t i = 0; i < benchmark->count; i++) floats[i] = sum_of_values(i, world_process(), world_process() + 1);
     roster_barrier(devices);
     for (int i = 0; i < plan->warmups; i++) world_sum(floats, (size_t)benchmark->count);
@@ -110,7 +110,7 @@ static void take_turns(Benchmark *benchmark, BenchmarkResult *result) {
 }
 
 static BenchmarkResult measure(Benchmark *benchmark) {
-    const DeviceSet *devices = benchmark->group->devices;
+    const DeviceSet *devices = benchmark->communicator->devices;
     BenchmarkResult result = {0};
     devices_run(devices, fill_and_check, benchmark);
     roster_gather(devices, benchmark->wrong, sizeof *benchmark->wrong);
@@ -120,25 +120,26 @@ static BenchmarkResult measure(Benchmark *benchmark) {
     return result;
 }
 
-bool benchmark_all_reduce(Group *group, const BenchmarkPlan *plan, int64_t count, BenchmarkResult *result,
+bool benchmark_all_reduce(Communicator *communicator, const BenchmarkPlan *plan, int64_t count, BenchmarkResult *result,
                           Error *error) {
-    Benchmark benchmark = {.group = group, .plan = plan, .count = count};
-    Span own = devices_own(group->devices);
+    Benchmark benchmark = {.communicator = communicator, .plan = plan, .count = count};
+    Span own = devices_own(communicator->devices);
     bool ok = true;
     for (int rank = own.first; ok && rank < own.end; rank++) {
-        device_enter(group->members[rank].device);
+        device_enter(communicator->ranks[rank].device);
         arena_take(&benchmark.arenas[rank], (size_t)count * sizeof(float));
         ok = arena_commit(&benchmark.arenas[rank], error);
     }
     if (ok) *result = measure(&benchmark);
     for (int rank = own.first; rank < own.end; rank++) {
-        device_enter(group->members[rank].device);
+        device_enter(communicator->ranks[rank].device);
         arena_release(&benchmark.arenas[rank]);
     }
     return ok;
 }
 
-bool benchmark_raw_rate(const Group *group, size_t bytes, double *rate, Error *error) {
+bool benchmark_raw_rate(const Communicator *communicator, size_t bytes, double *rate, Error *error) {
+    const Group *group = communicator->world;
     int copies = (int)larger(LEAST_RAW_COPIES, (int64_t)(2 * bytes / group->piece_bytes));
     double rates[MAX_DEVICES];
     if (!raw_rates(group->devices, group->ring, group->size, copies, rates, error)) return false;

@@ -1,10 +1,10 @@
 /* Times and checks an all-reduce on its own, without a model. */
 #pragma once
 
-#include "comm/group.h"
+#include "comm/collectives.h"
 
 typedef struct {
-    void (*all_reduce)(Member *me, Buffer floats);
+    Collective all_reduce;
     int warmups, iterations;
     bool check;
     bool against_mpi; /* take turns with MPI_Allreduce a few times, and give the medians */
@@ -16,10 +16,10 @@ typedef struct {
     double mpi_seconds; /* on host memory, among the processes. So MPI is spared all copies from and to the GPUs */
 } BenchmarkResult;
 
-/* From the main thread. The group's traffic must allow for `count` floats. */
-bool benchmark_all_reduce(Group *group, const BenchmarkPlan *plan, int64_t count, BenchmarkResult *result,
+/* From the main thread. The communicator must expect `count` floats. */
+bool benchmark_all_reduce(Communicator *communicator, const BenchmarkPlan *plan, int64_t count, BenchmarkResult *result,
                           Error *error);
 
 /* The rate of the ring's slowest edge while all copy at once, in bytes per second: what no ring can beat.
  * It copies for about as long as an all-reduce of `bytes` takes. */
-bool benchmark_raw_rate(const Group *group, size_t bytes, double *rate, Error *error);
+bool benchmark_raw_rate(const Communicator *communicator, size_t bytes, double *rate, Error *error);

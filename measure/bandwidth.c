@@ -41,7 +41,7 @@ static Pair *pair_of(const Survey *survey, const Edge *edge) {
 static Flow flow_between(const Survey *survey, int from, int to, Way way) {
     const Device *devices = survey->devices->items;
     bool staged = way == WAY_HOST && from != to;
-    return (Flow){.edge = {&devices[from], &devices[to], staged ? &host_transport : &peer_transport}};
+    return (Flow){.edge = {&devices[from], &devices[to], staged ? VIA_HOST : VIA_PEER}};
 }
 
 static bool is_open(const Survey *survey, int from, int to, Way way) {
@@ -76,7 +76,7 @@ static Route route_of(const Machine *machine, const Edge *edge, int node) {
     if (!edge->from) return route_from_host(machine, socket_of_node(machine, node, edge->to->card), edge->to->card);
     int from = edge->from->card;
     if (!edge->to) return route_to_host(machine, from, socket_of_node(machine, node, from));
-    if (edge->transport->slots_on_host) return route_staged(machine, from, edge->to->card);
+    if (edge_is_staged(edge)) return route_staged(machine, from, edge->to->card);
     return from == edge->to->card ? (Route){0} : route_mapped(machine, from, edge->to->card);
 }
 
@@ -114,8 +114,8 @@ static void probe_pairs(Survey *survey) {
 }
 
 static void measure_host_link(Survey *survey, const Device *device, char *pinned, int node) {
-    Flow down = {.edge = {device, NULL, &host_transport}, .pinned = pinned};
-    Flow up = {.edge = {NULL, device, &host_transport}, .pinned = pinned};
+    Flow down = {.edge = {device, NULL, VIA_HOST}, .pinned = pinned};
+    Flow up = {.edge = {NULL, device, VIA_HOST}, .pinned = pinned};
     HostLink link = {.device = device->index, .node = node, .own = !pinned, .crowded = NO_RATE};
     link.download = measure_rate(survey, down, node);
     link.upload = measure_rate(survey, up, node);
@@ -148,7 +148,7 @@ static void measure_crowded_uploads(Survey *survey) {
     Flow flows[MAX_DEVICES];
     Rate rates[MAX_DEVICES];
     int count = survey->devices->count;
-    for (int i = 0; i < count; i++) flows[i] = (Flow){.edge = {NULL, &survey->devices->items[i], &host_transport}};
+    for (int i = 0; i < count; i++) flows[i] = (Flow){.edge = {NULL, &survey->devices->items[i], VIA_HOST}};
     measure_rates(survey, flows, count, -1, rates);
     for (HostLink *link = survey->result->hosts; link < survey->result->hosts + survey->result->host_count; link++)
         if (link->own) link->crowded = rates[link->device];

@@ -136,7 +136,7 @@ typedef struct {
     size_t offset;
 } Run;
 
-static bool is_staged(const Flow *flow) { return flow->edge.transport->slots_on_host; }
+static bool is_staged(const Flow *flow) { return edge_is_staged(&flow->edge); }
 
 static Run run_begin(Wires *wires, Flow *flow, const FlowPlan *plan) {
     const Edge *edge = &flow->edge;
@@ -169,14 +169,14 @@ static void enqueue_copy(const Run *run, int copy) {
     if (out) {
         device_enter(edge->from);
         if (in) CU(cuStreamWaitEvent(out->stream, in->done[index], 0));
-        edge->transport->put(edge, slot, run->sender->pattern + run->offset, bytes, out->stream);
+        edge_put(edge, slot, run->sender->pattern + run->offset, bytes, out->stream);
         if (in) CU(cuEventRecord(out->done[index], out->stream));
         mark(out, copy, run->plan->copies);
     }
     if (in) {
         device_enter(edge->to);
         if (out) CU(cuStreamWaitEvent(in->stream, out->done[index], 0));
-        edge->transport->get(slot, run->receiver->inbox, bytes, in->stream);
+        edge_get(edge, slot, run->receiver->inbox, bytes, in->stream);
         if (out) CU(cuEventRecord(in->done[index], in->stream));
         mark(in, copy, run->plan->copies);
     }

@@ -21,7 +21,7 @@ static inline const Device *flow_device(const Flow *flow) { return flow->edge.fr
 
 static inline bool flow_is_mapped(const Flow *flow) {
     const Edge *edge = &flow->edge;
-    return edge->from && edge->to && edge->from->card != edge->to->card && !edge->transport->slots_on_host;
+    return edge->from && edge->to && edge->from->card != edge->to->card && !edge_is_staged(edge);
 }
 
 typedef struct {

@@ -1,29 +1,30 @@
 #include "measure/ring_rate.h"
 
 #include "base/parallel.h"
-#include "comm/ring.h"
+#include "comm/communicator.h"
 #include "measure/allreduce.h"
 
 /* A run that is held up by its exchange has long messages. The busy one must end while the workers still train. */
 enum { IDLE_FLOATS = 1 << 25, BUSY_FLOATS = 1 << 22, BUSY_STEPS = 12 };
 
-static Group *open_ring(const DeviceSet *devices, int64_t floats, Error *error) {
-    GroupSpec spec = {.traffic.ring_bytes = (size_t)floats * sizeof(float), .transport = TRANSPORT_HOST};
-    return group_create(devices, &spec, error);
+static Communicator *open_ring(const DeviceSet *devices, int64_t floats, Error *error) {
+    CommunicatorSpec spec = {.largest_bytes[ALL_REDUCE_RING] = (size_t)floats * sizeof(float),
+                             .transport = TRANSPORT_HOST};
+    return communicator_create(devices, &spec, error);
 }
 
-static bool time_ring(Group *group, int64_t floats, int iterations, double *rate, Error *error) {
-    BenchmarkPlan plan = {.all_reduce = ring_all_reduce, .warmups = iterations / 4, .iterations = iterations};
+static bool time_ring(Communicator *ring, int64_t floats, int iterations, double *rate, Error *error) {
+    BenchmarkPlan plan = {.all_reduce = ALL_REDUCE_RING, .warmups = iterations / 4, .iterations = iterations};
     BenchmarkResult result;
-    if (!benchmark_all_reduce(group, &plan, floats, &result, error)) return false;
-    *rate = 2.0 * (group->size - 1) / group->size * (double)floats * sizeof(float) / result.seconds;
+    if (!benchmark_all_reduce(ring, &plan, floats, &result, error)) return false;
+    *rate = 2.0 * (ring->devices->count - 1) / ring->devices->count * (double)floats * sizeof(float) / result.seconds;
     return true;
 }
 
 bool ring_rate_idle(const DeviceSet *devices, double *rate, Error *error) {
-    Group *group = open_ring(devices, IDLE_FLOATS, error);
-    bool timed = group && time_ring(group, IDLE_FLOATS, 4, rate, error);
-    group_free(group);
+    Communicator *ring = open_ring(devices, IDLE_FLOATS, error);
+    bool timed = ring && time_ring(ring, IDLE_FLOATS, 4, rate, error);
+    communicator_free(ring);
     return timed;
 }
 
@@ -40,10 +41,10 @@ static void *train(void *argument) {
     return NULL;
 }
 
-static bool time_ring_beside(Trainer *trainer, Group *group, double *rate, Error *error) {
+static bool time_ring_beside(Trainer *trainer, Communicator *ring, double *rate, Error *error) {
     Background background = {.trainer = trainer};
     pthread_t thread = thread_start(train, &background);
-    bool timed = time_ring(group, BUSY_FLOATS, 32, rate, error);
+    bool timed = time_ring(ring, BUSY_FLOATS, 32, rate, error);
     pthread_join(thread, NULL);
     if (timed && !background.trained) *error = background.error;
     return timed && background.trained;
@@ -54,10 +55,10 @@ bool ring_rate_busy(const DeviceSet *devices, const Model *model, const Dataset 
     options.exchange.sync = SYNC_NONE;
     options.no_evaluation = true;
     options.recipe.steps = BUSY_STEPS;
-    Group *group = open_ring(devices, BUSY_FLOATS, error);
-    Trainer *trainer = group ? trainer_create(devices, model, dataset, &options, error) : NULL;
-    bool timed = trainer && time_ring_beside(trainer, group, rate, error);
+    Communicator *ring = open_ring(devices, BUSY_FLOATS, error);
+    Trainer *trainer = ring ? trainer_create(devices, model, dataset, &options, error) : NULL;
+    bool timed = trainer && time_ring_beside(trainer, ring, rate, error);
     trainer_free(trainer);
-    group_free(group);
+    communicator_free(ring);
     return timed;
 }

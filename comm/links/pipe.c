@@ -17,25 +17,25 @@ static const Device *receiver_of(const Pipe *pipe) { return pipe->edge.to->remot
 static void pin_slots(const Device *device, void *shared) {
     const Pipes *pipes = shared;
     for (Pipe *pipe = pipes->items; pipe < pipes->items + pipes->count; pipe++) {
-        if (!is_open(pipe) || sender_of(pipe)->index != device->index || !pipe->edge.transport->slots_on_host) continue;
-        char *memory = pinned_alloc(LANES * pipe->slot_bytes);
-        for (int lane = 0; lane < LANES; lane++) pipe->slots[lane].memory = memory + lane * pipe->slot_bytes;
+        if (!is_open(pipe) || sender_of(pipe)->index != device->index || !edge_is_staged(&pipe->edge)) continue;
+        char *memory = pinned_alloc(PIPE_SLOTS * pipe->slot_bytes);
+        for (int i = 0; i < PIPE_SLOTS; i++) pipe->slots[i].memory = memory + i * pipe->slot_bytes;
     }
 }
 
 static void take_slots(Pipe *pipe) {
-    for (int lane = 0; lane < LANES; lane++) pipe->slots[lane].memory = arena_take(&pipe->arena, pipe->slot_bytes);
+    for (int i = 0; i < PIPE_SLOTS; i++) pipe->slots[i].memory = arena_take(&pipe->arena, pipe->slot_bytes);
 }
 
 static bool open_pipe(Pipe *pipe, Error *error) {
-    for (Slot *slot = pipe->slots; slot < pipe->slots + LANES; slot++) {
-        baton_init(&slot->baton, pipe->edge.from->index);
+    for (Slot *slot = pipe->slots; slot < pipe->slots + PIPE_SLOTS; slot++) {
+        handoff_init(&slot->handoff, pipe->edge.from->index);
         device_enter(sender_of(pipe));
         slot->filled = event_create();
         device_enter(receiver_of(pipe));
         slot->freed = event_create();
     }
-    if (pipe->edge.transport->slots_on_host) return true;
+    if (edge_is_staged(&pipe->edge)) return true;
     take_slots(pipe);
     if (!arena_commit(&pipe->arena, error)) return false;
     take_slots(pipe);
@@ -50,14 +50,14 @@ bool pipes_open(const DeviceSet *devices, Pipe *pipes, int count, Error *error) 
 }
 
 static void close_pipe(Pipe *pipe) {
-    for (int lane = 0; pipe->edge.to->remote && lane < LANES; lane++)
-        baton_await(&pipe->slots[lane].baton, pipe->edge.from->index); /* its last piece may still be leaving */
+    for (int i = 0; pipe->edge.to->remote && i < PIPE_SLOTS; i++)
+        handoff_await(&pipe->slots[i].handoff, pipe->edge.from->index); /* its last piece may still be leaving */
     device_enter(sender_of(pipe));
-    if (pipe->edge.transport->slots_on_host) pinned_free(pipe->slots[0].memory);
-    for (int lane = 0; lane < LANES; lane++) CU(cuEventDestroy(pipe->slots[lane].filled));
+    if (edge_is_staged(&pipe->edge)) pinned_free(pipe->slots[0].memory);
+    for (int i = 0; i < PIPE_SLOTS; i++) CU(cuEventDestroy(pipe->slots[i].filled));
     device_enter(receiver_of(pipe));
-    for (int lane = 0; lane < LANES; lane++) CU(cuEventDestroy(pipe->slots[lane].freed));
-    for (int lane = 0; lane < LANES; lane++) baton_destroy(&pipe->slots[lane].baton);
+    for (int i = 0; i < PIPE_SLOTS; i++) CU(cuEventDestroy(pipe->slots[i].freed));
+    for (int i = 0; i < PIPE_SLOTS; i++) handoff_destroy(&pipe->slots[i].handoff);
     arena_release(&pipe->arena);
     *pipe = (Pipe){.edge = pipe->edge, .slot_bytes = pipe->slot_bytes};
 }
@@ -65,4 +65,27 @@ static void close_pipe(Pipe *pipe) {
 void pipes_close(Pipe *pipes, int count) {
     for (int i = 0; i < count; i++)
         if (is_open(&pipes[i])) close_pipe(&pipes[i]);
+}
+
+/* Two ranks may share several pipes, but they use them in the same order, so one tag does for all. */
+static void submit(const Edge *edge, Slot *slot, ParcelKind kind, size_t bytes) {
+    const Device *own = kind == PARCEL_SEND ? edge->from : edge->to, *far = kind == PARCEL_SEND ? edge->to : edge->from;
+    slot->parcel = (Parcel){.kind = kind,
+                            .process = far->process,
+                            .tag = FIRST_PIPE_TAG + edge->from->index * MAX_DEVICES + edge->to->index,
+                            .data = slot->memory,
+                            .bytes = bytes,
+                            .baton = &slot->handoff,
+                            .owner = own->index};
+    post_submit(&slot->parcel);
+}
+
+void pipe_send_remote(const Edge *edge, Slot *slot, size_t bytes) {
+    event_wait(slot->filled);
+    submit(edge, slot, PARCEL_SEND, bytes);
+}
+
+void pipe_expect_remote(const Edge *edge, Slot *slot, size_t bytes) {
+    event_wait(slot->freed);
+    submit(edge, slot, PARCEL_RECEIVE, bytes);
 }

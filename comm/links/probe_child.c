@@ -41,8 +41,8 @@ static Mapping try_edge(const Station *from, const Station *to) {
     device_enter(from->device);
     if (!device_map_peer(from->device, to->device)) return MAPPING_NONE;
     stream_upload(from->stream, from->arena.base, sent, PATTERN_BYTES);
-    Edge edge = {from->device, to->device, &peer_transport};
-    peer_transport.put(&edge, to->arena.base, from->arena.base, PATTERN_BYTES, from->stream);
+    Edge edge = {from->device, to->device, VIA_PEER};
+    edge_put(&edge, to->arena.base, from->arena.base, PATTERN_BYTES, from->stream);
     stream_wait(from->stream);
     device_unmap_peer(from->device, to->device); /* a card can map only so many at once */
 

@@ -1,4 +1,5 @@
-#include "comm/links/raw_rate.h"
+/* What the wires can carry: bare copies on several edges at once, with no events or sums between them. */
+#include "comm/links/routes.h"
 
 #include "base/heap.h"
 #include "runtime/stream.h"
@@ -15,17 +16,15 @@ typedef struct {
     CUevent start, stop;
 } End;
 
-enum { HALF = LANES / 2, PATTERN = 0x5a };
+enum { HALF = PIPE_SLOTS / 2, PATTERN = 0x5a };
 
 static void enter(const End *end) { device_enter(end->sends ? end->pipe->edge.from : end->pipe->edge.to); }
 
-static void copy(const End *end, int lane) {
+static void copy(const End *end, int slot) {
     const Pipe *pipe = end->pipe;
-    const Transport *transport = pipe->edge.transport;
     enter(end);
-    if (end->sends)
-        transport->put(&pipe->edge, pipe->slots[lane].memory, end->arena.base, pipe->slot_bytes, end->stream);
-    else transport->get(pipe->slots[lane].memory, end->arena.base, pipe->slot_bytes, end->stream);
+    if (end->sends) edge_put(&pipe->edge, pipe->slots[slot].memory, end->arena.base, pipe->slot_bytes, end->stream);
+    else edge_get(&pipe->edge, pipe->slots[slot].memory, end->arena.base, pipe->slot_bytes, end->stream);
 }
 
 static bool open_end(End *end, Error *error) {
@@ -38,7 +37,7 @@ static bool open_end(End *end, Error *error) {
 
     /* The first copies pay for whatever the driver sets up lazily, and give the receiver something to read. */
     if (end->sends) CU(cuMemsetD8Async(address_of(end->arena.base), PATTERN, end->pipe->slot_bytes, end->stream));
-    for (int lane = HALF; lane < LANES; lane++) copy(end, lane);
+    for (int slot = HALF; slot < PIPE_SLOTS; slot++) copy(end, slot);
     stream_wait(end->stream);
     return true;
 }

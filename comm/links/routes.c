@@ -3,7 +3,6 @@
 #include "comm/links/routes.h"
 
 #include "base/heap.h"
-#include "comm/links/raw_rate.h"
 
 enum { TIMED_COPIES = 4 };
 
@@ -53,13 +52,13 @@ static bool keep_faster(const DeviceSet *devices, Pipe *pipes, int count, Error 
     double rates[MAX_DEVICES], staged_rates[MAX_DEVICES];
     for (int i = 0; i < count; i++) {
         staged[i] = pipes[i];
-        staged[i].edge.transport = &host_transport;
+        staged[i].edge.transport = VIA_HOST;
     }
     if (!raw_rates(devices, pipes, count, TIMED_COPIES, rates, error) ||
         !raw_rates(devices, staged, count, TIMED_COPIES, staged_rates, error))
         return false;
     for (int i = 0; i < count; i++)
-        if (staged_rates[i] > HOST_MARGIN * rates[i]) pipes[i].edge.transport = &host_transport;
+        if (staged_rates[i] > HOST_MARGIN * rates[i]) pipes[i].edge.transport = VIA_HOST;
     return true;
 }
 
@@ -70,9 +69,9 @@ bool routes_choose(const DeviceSet *devices, TransportChoice choice, const Mappi
         Edge *edge = &pipe->edge;
         Mapping mapping = mappings->between[edge->from->index][edge->to->index];
         bool peer = choice == TRANSPORT_PEER ? !FAULTS[mapping] : mapping == MAPPING_WORKS;
-        edge->transport = peer ? &peer_transport : &host_transport;
-        if (!edge_is_own(edge)) edge->transport = &network_transport;
-        in_doubt |= edge->transport == &peer_transport && pipe->slot_bytes && edge->from->card != edge->to->card;
+        edge->transport = peer ? VIA_PEER : VIA_HOST;
+        if (!edge_is_own(edge)) edge->transport = VIA_NETWORK;
+        in_doubt |= edge->transport == VIA_PEER && pipe->slot_bytes && edge->from->card != edge->to->card;
     }
     return choice != TRANSPORT_AUTO || !in_doubt || keep_faster(devices, pipes, count, error);
 }

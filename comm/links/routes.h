@@ -1,10 +1,9 @@
 /* Which transport each pipe uses. Every route delivers the same bits, so this may depend on timing. */
 #pragma once
 
+#include "comm/collectives.h"
 #include "comm/links/pipe.h"
 #include "comm/links/probe.h"
-
-typedef enum { TRANSPORT_AUTO, TRANSPORT_PEER, TRANSPORT_HOST } TransportChoice;
 
 /* By the ranks [from][to]. Start with zeros. */
 typedef struct {
@@ -18,3 +17,7 @@ void routes_map(const DeviceSet *devices, TransportChoice choice, const Pipe *pi
 /* Sets the transports of closed pipes that will be busy together. TRANSPORT_AUTO times both where it has a choice. */
 bool routes_choose(const DeviceSet *devices, TransportChoice choice, const Mappings *mappings, Pipe *pipes, int count,
                    Error *error);
+
+/* Times `copies` full slots along edges like those of `pipes`, which stay untouched, and sets each one's rate in bytes
+ * per second; 0 for a pipe that is not needed or leaves the process. From the main thread, with the devices idle. */
+bool raw_rates(const DeviceSet *devices, const Pipe *pipes, int count, int copies, double *rates, Error *error);

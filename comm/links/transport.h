@@ -1,29 +1,29 @@
 /* A transport is a way for bytes to get from one device to another: into a slot, and out of it.
- * It only enqueues copies. What may happen when is the business of comm/member.c, and the same for all of them. */
+ *
+ *     peer       sender --------------------------------> slot on the receiver
+ *     host       sender -----> slot in pinned memory ----> receiver
+ *     network    sender -----> slot ~~~~ MPI ~~~~> slot --> receiver
+ *
+ * Without a mapping, the driver stages a peer copy through the host too, but may stall other streams to do so. */
 #pragma once
 
 #include "runtime/device.h"
 
-typedef struct Transport Transport;
+typedef enum { VIA_PEER, VIA_HOST, VIA_NETWORK } Transport;
 
 /* One direction between two devices. */
 typedef struct {
     const Device *from, *to;
-    const Transport *transport;
+    Transport transport;
 } Edge;
 
 /* Whether both ends are in this process. */
 static inline bool edge_is_own(const Edge *edge) { return !edge->from->remote && !edge->to->remote; }
 
-struct Transport {
-    const char *name;
-    bool slots_on_host; /* pinned; otherwise in the receiver's memory */
+/* Whether its slots are in pinned memory, and not on the receiver. */
+static inline bool edge_is_staged(const Edge *edge) { return edge->transport != VIA_PEER; }
 
-    /* On a stream of the sender. */
-    void (*put)(const Edge *edge, void *slot, const void *data, size_t bytes, CUstream stream);
-
-    /* On a stream of the receiver. Returns where its kernels find the bytes: in the slot, or else in `landing`. */
-    const void *(*get)(const void *slot, void *landing, size_t bytes, CUstream stream);
-};
-
-extern const Transport peer_transport, host_transport, network_transport;
+/* The two copies, which comm/rank.c keeps beside the events that order them. The first goes on a stream of the sender,
+ * the second on one of the receiver. It returns where kernels find the bytes: in the slot, or else in `landing`. */
+void edge_put(const Edge *edge, void *slot, const void *data, size_t bytes, CUstream stream);
+const void *edge_get(const Edge *edge, const void *slot, void *landing, size_t bytes, CUstream stream);

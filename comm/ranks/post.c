@@ -60,7 +60,7 @@ static bool deliver(Parcel **link) {
             continue;
         }
         *link = parcel->next;
-        baton_pass(parcel->baton, parcel->owner);
+        handoff_pass(parcel->baton, parcel->owner);
         any = true;
     }
     return any;

@@ -1,7 +1,7 @@
 /* The post is the one thread that calls MPI. Other threads hand it parcels, and get a baton back on delivery. */
 #pragma once
 
-#include "comm/links/baton.h"
+#include "comm/links/handoff.h"
 #include "comm/ranks/library.h"
 
 enum { TAG_PULSE, TAG_BLOCKS, FIRST_PIPE_TAG };
@@ -16,7 +16,7 @@ typedef struct Parcel {
     int process, tag; /* at the far end */
     void *data;
     size_t bytes;
-    Baton *baton; /* is passed to `owner` once `data` has been sent or filled */
+    Handoff *baton; /* is passed to `owner` once `data` has been sent or filled */
     int owner;
 
     /* The rest is for comm/ranks/post.c. */

@@ -34,12 +34,12 @@ static Peer peers[MAX_PROCESSES];
 static Beat own_last;
 static double deadline, ticked_at, failed_seconds;
 static atomic_bool beating, finishing;
-static Baton all_finished;
+static Handoff all_finished;
 
 void pulse_start(double deadline_seconds) {
     deadline = deadline_seconds;
     ticked_at = wall_seconds();
-    baton_init(&all_finished, POST_THREAD);
+    handoff_init(&all_finished, POST_THREAD);
     beating = true;
 }
 
@@ -138,12 +138,12 @@ void pulse_tend(void) {
     if (!over && world_is_first()) abort_after_failure(seconds);
     if (!over) return;
     beating = false;
-    baton_pass(&all_finished, MAIN_THREAD);
+    handoff_pass(&all_finished, MAIN_THREAD);
 }
 
 Error pulse_finish(const Error *outcome) {
     own_last = (Beat){true, *outcome};
     finishing = true;
-    baton_sleep(&all_finished, MAIN_THREAD);
+    handoff_sleep(&all_finished, MAIN_THREAD);
     return first_failure();
 }

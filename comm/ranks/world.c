@@ -44,15 +44,15 @@ int world_host(int process) {
 
 /* There is no deadline here: the others may be busy for hours, and the pulse tells if they are gone. */
 static void deliver_all(Parcel *parcels, int count) {
-    Baton batons[2 * MAX_PROCESSES];
+    Handoff batons[2 * MAX_PROCESSES];
     for (int i = 0; i < count; i++) {
-        baton_init(&batons[i], POST_THREAD);
+        handoff_init(&batons[i], POST_THREAD);
         parcels[i].baton = &batons[i], parcels[i].owner = MAIN_THREAD;
         post_submit(&parcels[i]);
     }
     for (int i = 0; i < count; i++) {
-        baton_sleep(&batons[i], MAIN_THREAD);
-        baton_destroy(&batons[i]);
+        handoff_sleep(&batons[i], MAIN_THREAD);
+        handoff_destroy(&batons[i]);
     }
 }
 

@@ -3,7 +3,6 @@
  *
  * So workers all-gather the factors, and each forms the global gradient itself, as if it had run the whole batch.
  * That waits until the backward pass is over, when it also hides the journey of the last buckets. */
-#include "comm/bulletin.h"
 #include "comm/scheme.h"
 #include "cu/reduce.h"
 
@@ -12,8 +11,7 @@ static Buffer plan_rows(const Planner *planner, const void *own_rows, int32_t wi
     const ExchangeLayout *layout = planner->layout;
     Buffer all = buffer_of(NULL, (int64_t)planner->workers * layout->batch * width, precision_bytes(layout->precision));
     all.data = arena_take(planner->arena, buffer_bytes(all));
-    make_room(&planner->traffic->ring_bytes, all);
-    planner->traffic->gathers = true;
+    communicator_expect(planner->spec, ALL_GATHER, buffer_bytes(all));
 
     Buffer own = buffer_part(all, planner->rank, planner->workers);
     uint32_t words = (uint32_t)(buffer_bytes(own) / sizeof(float));
@@ -31,9 +29,9 @@ static void plan(Task *task, const Planner *planner) {
     task->at_finish = plan_outer_update(task, planner, all, planner->workers * planner->layout->batch);
 }
 
-static void start(Task *task, Member *me) {
-    all_gather(me, task->all_x);
-    all_gather(me, task->all_dy);
+static void start(Task *task, Rank *me) {
+    collective_run(me, ALL_GATHER, task->all_x);
+    collective_run(me, ALL_GATHER, task->all_dy);
 }
 
 const Scheme factors_scheme = {.name = "gathered factors", .plan = plan, .start = start};

@@ -1,12 +1,11 @@
 /* For small buckets: all-reduce the gradient in one hop, then every worker makes the same update. */
-#include "comm/one_hop.h"
 #include "comm/scheme.h"
 
 static void plan(Task *task, const Planner *planner) {
-    make_room(&planner->traffic->one_hop_bytes, task_gradient(task));
+    communicator_expect(planner->spec, ALL_REDUCE_ONE_SHOT, buffer_bytes(task_gradient(task)));
     task->at_finish = plan_update(task, planner, 0, task->bucket.count, task->update.step);
 }
 
-static void start(Task *task, Member *me) { one_hop_all_reduce(me, task_gradient(task)); }
+static void start(Task *task, Rank *me) { collective_run(me, ALL_REDUCE_ONE_SHOT, task_gradient(task)); }
 
 const Scheme one_hop_scheme = {.name = "one hop", .plan = plan, .start = start};

@@ -4,24 +4,21 @@
  *
  * Each worker does 1 / N of the update. The weights travel in the compute precision, so with bf16 the second half
  * is half the size. And it is not needed until the next forward pass reaches the layer, so that pass hides it too. */
-#include "comm/bulletin.h"
-#include "comm/ring.h"
 #include "comm/scheme.h"
 
 static void plan(Task *task, const Planner *planner) {
     int64_t first = part_start(task->bucket.count, planner->rank, planner->workers);
     int64_t end = part_start(task->bucket.count, planner->rank + 1, planner->workers);
-    make_room(&planner->traffic->ring_bytes, task_gradient(task));
-    planner->traffic->gathers = true;
+    communicator_expect(planner->spec, ALL_REDUCE_TWO_SHOT, buffer_bytes(task_gradient(task)));
     task->aside = plan_update(task, planner, first, end - first, planner->aside_step);
 }
 
-static void start(Task *task, Member *me) {
-    ring_reduce_scatter(me, task_gradient(task));
-    program_run(task->program, task->aside, me->stream);
+static void start(Task *task, Rank *me) {
+    collective_run(me, REDUCE_SCATTER, task_gradient(task));
+    program_run(task->program, task->aside, rank_stream(me));
 }
 
-static void finish(Task *task, Member *me) { all_gather(me, task_compute_weights(task)); }
+static void finish(Task *task, Rank *me) { collective_run(me, ALL_GATHER, task_compute_weights(task)); }
 
 const Scheme sharded_scheme = {
-    .name = "sharded update", .plan = plan, .start = start, .finish = finish, .spread = all_gather};
+    .name = "sharded update", .plan = plan, .start = start, .finish = finish, .spread = ALL_GATHER};

@@ -1,12 +1,11 @@
 /* The check that the tests of collectives and of routes share. */
 #pragma once
 
-#include "comm/group.h"
+#include "comm/communicator.h"
 
-typedef void AllReduce(Member *me, Buffer floats);
+/* A communicator for check_all_reduce(), whose pieces are so small that short arrays use every slot several times. */
+Communicator *test_communicator(const DeviceSet *devices, TransportChoice transport);
 
-/* A group for check_all_reduce(), whose pieces are so small that short arrays use every lane several times. */
-Group *test_group(const DeviceSet *devices, TransportChoice transport);
-
-/* Runs all-reduces of many lengths back to back, with no host wait between them, and checks every element. */
-void check_all_reduce(Group *group, AllReduce *all_reduce);
+/* Runs all-reduces of many lengths back to back, with no host wait between them, and checks every element.
+ * REDUCE_TO_CHIEF stands for that and a broadcast. */
+void check_all_reduce(Communicator *communicator, Collective all_reduce);

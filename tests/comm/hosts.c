@@ -1,6 +1,4 @@
 /* The collectives across hosts, on described clusters in one process, where the simulator can reorder their work. */
-#include "comm/hosts.h"
-
 #include "base/heap.h"
 #include "tests/comm/all_reduce.h"
 #include "tests/comm/crew.h"
@@ -16,21 +14,17 @@ static const DeviceSet *open_cluster(const char *digits, uint64_t seed) {
     return crew_simulate_machine(text, seed);
 }
 
-static void through_the_chief(Member *me, Buffer floats) {
-    hosts_reduce(me, floats);
-    hosts_broadcast(me, floats);
-}
-
 TEST(hosts_of_any_sizes_all_reduce) {
     static const char *const clusters[] = {"11", "22", "23", "41", "132", "333", "1111", "57"};
-    GroupSpec spec = {.traffic = {.hosts_ring_bytes = 1 << 20, .hosts_star_bytes = 1 << 20}, .piece_bytes = 1 << 10};
+    CommunicatorSpec spec = {.largest_bytes = {[ALL_REDUCE_HOSTS] = 1 << 20, [REDUCE_TO_CHIEF] = 1 << 20},
+                             .piece_bytes = 1 << 10};
     for (int i = 0; i < COUNT_OF(clusters); i++) {
         Error error;
-        Group *group = group_create(open_cluster(clusters[i], i + 1), &spec, &error);
-        CHECK_OK(group, error);
-        check_all_reduce(group, hosts_all_reduce);
-        check_all_reduce(group, through_the_chief);
-        group_free(group);
+        Communicator *communicator = communicator_create(open_cluster(clusters[i], i + 1), &spec, &error);
+        CHECK_OK(communicator, error);
+        check_all_reduce(communicator, ALL_REDUCE_HOSTS);
+        check_all_reduce(communicator, REDUCE_TO_CHIEF);
+        communicator_free(communicator);
         crew_close();
     }
 }

@@ -1,7 +1,7 @@
 #include "comm/ring_order.h"
 
 #include "base/heap.h"
-#include "comm/ring.h"
+#include "comm/communicator.h"
 #include "cu/random.h"
 #include "tests/comm/all_reduce.h"
 #include "tests/comm/crew.h"
@@ -100,9 +100,9 @@ TEST(the_all_reduce_is_right_on_a_reordered_ring) {
                               "nvlink 0 2 20GB/s\nnvlink 2 1 20GB/s\n"
                               "nvlink 1 3 20GB/s\nnvlink 3 0 20GB/s\n",
                               5);
-    Group *group = test_group(devices, TRANSPORT_AUTO);
-    CHECK_EQUAL(group->ring_order[2], 1);
-    check_all_reduce(group, ring_all_reduce);
-    group_free(group);
+    Communicator *communicator = test_communicator(devices, TRANSPORT_AUTO);
+    CHECK_EQUAL(communicator->world->ring_order[2], 1);
+    check_all_reduce(communicator, ALL_REDUCE_RING);
+    communicator_free(communicator);
     crew_close();
 }

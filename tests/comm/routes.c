@@ -1,7 +1,5 @@
 #include "base/file.h"
 #include "base/heap.h"
-#include "comm/one_hop.h"
-#include "comm/ring.h"
 #include "tests/comm/all_reduce.h"
 #include "tests/comm/crew.h"
 #include "tests/test.h"
@@ -20,19 +18,20 @@ static const DeviceSet *open_pairs(const char *peer_access, const char *settings
 }
 
 /* `initials` has the first letter of the transport from each worker to the next. */
-static void check_ring(const Group *group, const char *initials) {
+static void check_ring(const Communicator *communicator, const char *initials) {
     char got[MAX_DEVICES + 1] = "";
-    for (int rank = 0; rank < group->size; rank++) got[rank] = group_pipe_to_next(group, rank)->edge.transport->name[0];
+    for (int rank = 0; rank < communicator->devices->count; rank++)
+        got[rank] = "phn"[group_pipe_to_next(communicator->world, rank)->edge.transport];
     CHECK_CONTAINS(got, initials);
 }
 
-static void check_routes(const DeviceSet *devices, TransportChoice choice, const char *initials, bool meets) {
-    Group *group = test_group(devices, choice);
-    check_ring(group, initials);
-    CHECK_EQUAL(group->meeting != NULL, meets);
-    check_all_reduce(group, ring_all_reduce);
-    check_all_reduce(group, one_hop_all_reduce);
-    group_free(group);
+static void check_routes(const DeviceSet *devices, TransportChoice choice, const char *initials, bool has_one_shot) {
+    Communicator *communicator = test_communicator(devices, choice);
+    check_ring(communicator, initials);
+    CHECK_EQUAL(communicator->one_shot != NULL, has_one_shot);
+    check_all_reduce(communicator, ALL_REDUCE_RING);
+    check_all_reduce(communicator, ALL_REDUCE_ONE_SHOT);
+    communicator_free(communicator);
     crew_close();
 }
 
@@ -46,7 +45,7 @@ TEST(peer_copies_need_no_mapping_if_asked_for) { check_routes(open_pairs("none",
 
 TEST(the_host_transport_enables_no_peer_access) {
     const DeviceSet *devices = open_pairs("all", "");
-    group_free(test_group(devices, TRANSPORT_HOST));
+    communicator_free(test_communicator(devices, TRANSPORT_HOST));
     device_enter(&devices->items[0]);
     CHECK_EQUAL(provider->driver.cuCtxDisablePeerAccess(devices->items[1].context), CUDA_ERROR_PEER_ACCESS_NOT_ENABLED);
     crew_close();
@@ -57,7 +56,7 @@ static void check_fault(const char *fault, TransportChoice choice, const char *c
     FILE *log = fopen("warnings", "w");
     const DeviceSet *devices = open_pairs("all", fault);
     CHECK(log && dup2(fileno(log), STDERR_FILENO) >= 0);
-    group_free(test_group(devices, choice));
+    communicator_free(test_communicator(devices, choice));
     CHECK(dup2(original, STDERR_FILENO) >= 0 && fclose(log) == 0);
 
     Error error;
@@ -76,10 +75,10 @@ TEST(a_hanging_mapping_is_avoided) { check_fault("fault=hang", TRANSPORT_AUTO, "
 
 TEST(slow_peer_copies_lose_to_the_host) {
     Error error;
-    GroupSpec spec = {.traffic.ring_bytes = 1 << 20};
-    Group *group = group_create(open_pairs("all", "peer-rate=2GB/s"), &spec, &error);
-    CHECK_OK(group, error);
-    check_ring(group, "phhp");
-    group_free(group);
+    CommunicatorSpec spec = {.largest_bytes[ALL_REDUCE_RING] = 1 << 20};
+    Communicator *communicator = communicator_create(open_pairs("all", "peer-rate=2GB/s"), &spec, &error);
+    CHECK_OK(communicator, error);
+    check_ring(communicator, "phhp");
+    communicator_free(communicator);
     crew_close();
 }

@@ -1,0 +1,91 @@
+/* All that a trainer needs from comm/. A communicator joins the ranks of a run, one for each device:
+ *
+ *     CommunicatorSpec spec = {.transport = TRANSPORT_AUTO};
+ *     communicator_expect(&spec, ALL_REDUCE_RING, buffer_bytes(gradient));     for each collective that will run
+ *     Communicator *communicator = communicator_create(devices, &spec, error);
+ *
+ *     Rank *me = communicator_rank(communicator, device->index);               then, on each device's thread
+ *     collective_run(me, ALL_REDUCE_RING, gradient);
+ *
+ * All ranks run the same collectives in the same order, each on a buffer of its own and of the same size. A collective
+ * works in place, and behaves like one kernel on the rank's stream. */
+#pragma once
+
+#include "comm/buffer.h"
+#include "runtime/device.h"
+
+enum { CHIEF = 0 };
+
+/* A buffer has a chunk for each rank: rank r's is buffer_part(buffer, r, ranks). Sums take floats, and their order
+ * depends on the collective and the wiring, never on the route that the bytes take. */
+typedef enum {
+    /* Every buffer becomes the sum of all, with the same bits. */
+    ALL_REDUCE_RING,     /* the textbook ring, always over copies: comm/ring.c */
+    ALL_REDUCE_TWO_SHOT, /* REDUCE_SCATTER, then ALL_GATHER. The ring's bits, by the fastest route */
+    ALL_REDUCE_ONE_SHOT, /* for small buffers, added in the order of the ranks */
+    ALL_REDUCE_HOSTS,    /* rings within and between hosts: comm/hosts.c */
+
+    REDUCE_SCATTER,       /* each rank's own chunk becomes the sum of all. Its other chunks are left undefined */
+    ALL_GATHER,           /* each rank's own chunk is copied to all */
+    REDUCE_TO_CHIEF,      /* the chief's buffer becomes the sum of all. The others are left undefined */
+    BROADCAST_FROM_CHIEF, /* every buffer becomes a copy of the chief's */
+    COLLECTIVE_KINDS
+} Collective;
+
+/* The all-reduce that suits this size: ONE_SHOT, TWO_SHOT or HOSTS. It does not depend on timing. */
+Collective all_reduce_for(int ranks, bool across_hosts, size_t bytes);
+
+typedef enum { TRANSPORT_AUTO, TRANSPORT_PEER, TRANSPORT_HOST } TransportChoice;
+
+typedef struct {
+    size_t largest_bytes[COLLECTIVE_KINDS]; /* 0 for a collective that is never run */
+    TransportChoice transport;
+    size_t piece_bytes; /* the most that one copy moves. 0: the default */
+} CommunicatorSpec;
+
+static inline void communicator_expect(CommunicatorSpec *spec, Collective collective, size_t bytes) {
+    if (bytes > spec->largest_bytes[collective]) spec->largest_bytes[collective] = bytes;
+}
+
+typedef struct Communicator Communicator;
+typedef struct Rank Rank;
+
+/* The calls on a whole communicator come from the main thread, while no worker runs. Creating one probes and times the
+ * links, then allocates and compiles on every device. It borrows `devices`. NULL on failure. */
+Communicator *communicator_create(const DeviceSet *devices, const CommunicatorSpec *spec, Error *error);
+
+/* Waits for the ranks' streams, so call it while the buffers still exist. */
+void communicator_free(Communicator *communicator);
+
+/* Such as "over peer copies" or "through the host". */
+const char *communicator_route(const Communicator *communicator);
+
+/* What it has allocated, on the device that has most. */
+size_t communicator_device_bytes(const Communicator *communicator);
+
+/* `index` is that of a device of this process. */
+Rank *communicator_rank(Communicator *communicator, int index);
+
+/* The communication stream. The caller may put its own waits, records and kernels on it too. */
+CUstream rank_stream(const Rank *me);
+
+/* Only enqueues, but may wait for another rank's thread to do the same, or for the network. */
+void collective_run(Rank *me, Collective collective, Buffer buffer);
+
+/* A stream can wait for another GPU, but not for the network: a thread has to. If the worker's own thread did, the rest
+ * of its backward pass would not be enqueued meanwhile. So where a job spans processes, each rank has a proxy thread,
+ * and all calls on the rank's stream go to it as requests. Within one process the proxy is NULL, and a request is an
+ * ordinary call. */
+typedef struct Proxy Proxy;
+Proxy *rank_proxy(const Rank *me);
+
+/* Numbers the requests of one proxy, from 1. Ticket 0 counts as done. */
+typedef uint64_t Ticket;
+
+enum { MAX_REQUEST_BYTES = 128 };
+
+/* Calls run() on a copy of `arguments`, after the earlier requests. */
+Ticket proxy_submit(Proxy *proxy, void (*run)(const void *arguments), const void *arguments, size_t bytes);
+
+/* Returns once that call has. */
+void proxy_await(Proxy *proxy, Ticket ticket);
