@@ -6,6 +6,7 @@
 #include "cli/report/banner.h"
 #include "cli/report/figure.h"
 #include "cli/report/table.h"
+#include "nn/blocks.h"
 
 #include <math.h>
 
@@ -16,7 +17,7 @@ typedef struct {
     Output output;
     const char *weights;
     int classes;
-    bool text;
+    bool text, plain;
 } Settings;
 
 static const Option model_table[] = {
@@ -31,6 +32,7 @@ static const Option model_table[] = {
 
 static const Option output_table[] = {
     {"text", NULL, "Print the model's file, as a start for one of your own", FIELD(Settings, text)},
+    {"plain", NULL, "Print it with its blocks expanded, one layer a line", FIELD(Settings, plain)},
     {0},
 };
 
@@ -185,11 +187,20 @@ static bool open_named_devices(Job *job, const DeviceRequest *request, Error *er
     return job->has_devices;
 }
 
+static bool print_plain(const Model *model, Error *error) {
+    PlainLines lines;
+    if (!blocks_expand(model->source, model->text, &lines, error)) return false;
+    for (int i = 0; i < lines.count; i++) puts(lines.items[i].text);
+    plain_lines_free(&lines);
+    return true;
+}
+
 static bool run(Invocation *invocation, Error *error) {
     Settings *settings = invocation->settings;
     Job job = {.invocation = invocation, .flags = &settings->job};
     bool done = job_load_model(&job, settings->weights, error) && resolve(&job, settings, error);
-    if (done && settings->text) fputs(job.model.text, stdout);
+    if (done && settings->plain) done = print_plain(&job.model, error);
+    else if (done && settings->text) fputs(job.model.text, stdout);
     else done = done && open_named_devices(&job, &settings->devices, error) && show(&job, settings, error);
     job_close(&job);
     return done;

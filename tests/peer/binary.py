@@ -14,9 +14,8 @@ from reference import Recipe, Trained, state_of
 from safetensors.torch import load_file, save_file
 from samples import NORMALIZATION, Samples
 from torch import Tensor
-from translate import Network, without
+from translate import BINARY, Network, without
 
-BINARY = os.environ.get("RINGTRAIN_BINARY", str(Path(__file__).parents[2] / "build" / "ringtrain"))
 FP32 = ("--precision", "fp32")
 
 

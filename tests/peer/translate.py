@@ -1,5 +1,7 @@
 """Reads a ringtrain model file into a torch module whose state_dict has the same names."""
 
+import os
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-BUILT_IN = Path(__file__).parents[2] / "nn" / "models"
+BINARY = os.environ.get("RINGTRAIN_BINARY", str(Path(__file__).parents[2] / "build" / "ringtrain"))
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,8 @@ class Line:
 
 
 def built_in(name: str) -> str:
-    return (BUILT_IN / f"{name}.model").read_text()
+    """The model with its blocks expanded. The name may also be a model file's path."""
+    return subprocess.check_output([BINARY, "show", "--model", name, "--plain"], text=True)
 
 
 def without(text: str, *types: str) -> str:
