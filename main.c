@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "runtime/probe.h"
 
 static const Command *const commands[] = {
     &train_command, &eval_command,      &predict_command, &show_command,                       /* models */
@@ -7,4 +8,7 @@ static const Command *const commands[] = {
     NULL,
 };
 
-int main(int argc, char **argv) { return commands_run(commands, argv + (argc > 0)); }
+int main(int argc, char **argv) {
+    probe_child_if_asked(argv);
+    return commands_run(commands, argv + (argc > 0));
+}

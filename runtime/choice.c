@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "base/text.h"
 
+#include <stdio.h>
 #include <string.h>
 
 enum { FIRST_MMA_ARCHITECTURE = 80, HOPPER_ARCHITECTURE = 90 };
@@ -11,6 +12,28 @@ typedef struct {
     int items[MAX_DEVICES];
     int count;
 } Ordinals;
+
+static int attribute_of(CUdevice card, unsigned attribute) {
+    int value;
+    CU(cuDeviceGetAttribute(&value, attribute, card));
+    return value;
+}
+
+void cards_list(DeviceSet *cards) {
+    CU(cuDeviceGetCount(&cards->count));
+    if (cards->count > MAX_DEVICES) cards->count = MAX_DEVICES;
+    for (int i = 0; i < cards->count; i++) {
+        Device *card = &cards->items[i];
+        CU(cuDeviceGet(&card->card, i));
+        CU(cuDeviceGetName(card->name, sizeof card->name, card->card));
+        CU(cuDeviceGetPCIBusId(card->pci_address, sizeof card->pci_address, card->card));
+        if (provider->driver.cuDeviceGetUuid) CU(cuDeviceGetUuid(&card->uuid, card->card));
+        else snprintf(card->uuid.bytes, sizeof card->uuid.bytes, "card %d", (uint8_t)i);
+        card->target.sm_count = attribute_of(card->card, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+        card->architecture = 10 * attribute_of(card->card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                             attribute_of(card->card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    }
+}
 
 static bool is_word(const char *text, const char *word) { return text && strcmp(text, word) == 0; }
 static bool is_list(const char *devices) { return devices && !is_word(devices, "all") && !is_word(devices, "sim"); }
@@ -88,19 +111,10 @@ static bool check_cards(const Ordinals *chosen, const DeviceSet *cards, int slic
     return true;
 }
 
-/* Processes that want more cards than there are for each share them, going round. */
-static Ordinals own_part(const DeviceRequest *request, const Ordinals *all) {
-    int first = request->part * all->count / request->parts, end = (request->part + 1) * all->count / request->parts;
-    Ordinals own = {.count = (int)smaller(larger(larger(end - first, request->workers), 1), all->count)};
-    for (int i = 0; i < own.count; i++) own.items[i] = all->items[(first + i) % all->count];
-    return own;
-}
-
 bool choose_devices(const DeviceRequest *request, const DeviceSet *cards, DeviceSet *devices, Error *error) {
     Ordinals chosen = {0};
     int slices = request->split ? request->split : 1;
     if (!choose_cards(request, cards, &chosen, error) || !check_cards(&chosen, cards, slices, error)) return false;
-    if (request->parts && (request->machine || !cards->simulated)) chosen = own_part(request, &chosen);
 
     int available = chosen.count * slices, workers = request->workers ? request->workers : available;
     if (workers > available)

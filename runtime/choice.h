@@ -1,7 +1,11 @@
-/* Which cards a request means, and which kernels they get. Pure functions, so any machine can be tried in a test. */
+/* Which cards a request means, and which kernels they get. Only cards_list() asks the driver, so a test can choose
+ * among the cards of any machine. */
 #pragma once
 
 #include "runtime/device.h"
+
+/* An entry for each card that the provider has, in the driver's order, without a context or a tier. */
+void cards_list(DeviceSet *cards);
 
 /* A card of the kind that is used by default: the one with the most SMs in all, so not the display's small card. */
 const Device *choose_main_kind(const DeviceSet *cards);

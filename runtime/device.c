@@ -3,11 +3,13 @@
 
 #include "base/parallel.h"
 
+#include <string.h>
+
 typedef struct {
     const DeviceSet *devices;
     void (*work)(const Device *device, void *shared);
     void *shared;
-} Job;
+} DeviceWork;
 
 static _Thread_local Device current; /* a copy, so that it cannot dangle */
 
@@ -18,6 +20,15 @@ void device_enter(const Device *device) {
 }
 
 const Device *device_current(void) { return current.context ? &current : NULL; }
+
+bool devices_share_card(const Device *a, const Device *b) {
+    return a->host == b->host && memcmp(&a->uuid, &b->uuid, sizeof a->uuid) == 0;
+}
+
+Mapping device_mapping(const Device *from, const Device *to) {
+    if (from->process != to->process) return MAPPING_NONE;
+    return from->card == to->card ? MAPPING_WORKS : (Mapping)from->mappings[to->card];
+}
 
 bool device_map_peer(const Device *from, const Device *to) {
     if (from->card == to->card) return true; /* contexts of one card need no mapping, and the driver refuses one */
@@ -46,7 +57,7 @@ Span devices_own(const DeviceSet *devices) {
 }
 
 static void run_worker(int index, void *argument) {
-    const Job *job = argument;
+    const DeviceWork *job = argument;
     Span own = devices_own(job->devices);
     const Device *device = &job->devices->items[own.first + index];
     if (provider->bind_thread) provider->bind_thread(device->card, own.end - own.first);
@@ -61,7 +72,7 @@ void devices_run(const DeviceSet *devices, void (*work)(const Device *device, vo
     device_enter(NULL); /* a slice may be current on only one thread at a time */
     int threads = devices_own(devices).end - devices_own(devices).first;
     count_running_threads(threads - 1);
-    parallel_run(threads, run_worker, &(Job){devices, work, shared});
+    parallel_run(threads, run_worker, &(DeviceWork){devices, work, shared});
     count_running_threads(1);
     if (own.context) device_enter(&own);
 }

@@ -1,10 +1,11 @@
-/* Opening devices takes three steps: find a provider and list its cards, choose among them, and create contexts. */
+/* Opening devices takes four steps: find a provider and list its cards, choose among them, probe their peer mappings,
+ * and create contexts. */
 #include "runtime/device.h"
 
 #include "base/parallel.h"
-#include "runtime/cards.h"
 #include "runtime/choice.h"
 #include "runtime/cuda/cuda.h"
+#include "runtime/probe.h"
 #include "runtime/sim/sim.h"
 #include "runtime/slice.h"
 #include "runtime/watchdog.h"
@@ -71,7 +72,7 @@ static bool open_gpus(const DeviceRequest *request, DeviceSet *devices, Error *e
     DeviceSet cards = {0};
     if (!find_gpus(request, &cards, error)) return fall_back(request, devices, error);
     if (!choose(request, &cards, devices, error)) return false;
-    for (int i = 0; i < devices->count; i++)
+    for (int i = 0; i < devices->count && !request->no_kernels; i++)
         if (!can_compile_for(&devices->items[i], error)) return false;
     return watchdog_start(GPU_DEADLINE_SECONDS, error);
 }
@@ -98,12 +99,25 @@ static bool create_contexts(DeviceSet *devices, int split, Error *error) {
     return true;
 }
 
-bool devices_open(const DeviceRequest *request, DeviceSet *devices, Error *error) {
+static bool find_devices(const DeviceRequest *request, DeviceSet *devices, Error *error) {
     *devices = (DeviceSet){.request = *request};
     if (!choice_check(request, error)) return false;
     bool simulate = request->machine || (request->devices && strcmp(request->devices, "sim") == 0);
-    bool opened = simulate ? open_simulator(request, devices, error) : open_gpus(request, devices, error);
-    if (opened && create_contexts(devices, request->split, error)) return true;
+    if (simulate ? open_simulator(request, devices, error) : open_gpus(request, devices, error)) return true;
+    devices_close(devices);
+    return false;
+}
+
+bool devices_list(const DeviceRequest *request, DeviceSet *devices, Error *error) {
+    if (!find_devices(request, devices, error)) return false;
+    devices_close(&(DeviceSet){0});
+    return true;
+}
+
+bool devices_open(const DeviceRequest *request, DeviceSet *devices, Error *error) {
+    if (!find_devices(request, devices, error)) return false;
+    if (!request->no_peers) probe_devices(devices);
+    if (create_contexts(devices, request->split, error)) return true;
     devices_close(devices);
     return false;
 }

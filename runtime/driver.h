@@ -19,6 +19,10 @@ typedef struct CUgreenCtx_st *CUgreenCtx;
 typedef struct CUdevResourceDesc_st *CUdevResourceDesc;
 
 typedef struct {
+    char bytes[16];
+} CUuuid;
+
+typedef struct {
     _Alignas(128) uint64_t opaque[16];
 } CUtensorMap;
 
@@ -63,6 +67,7 @@ enum {
     CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED = 704,
     CUDA_ERROR_PEER_ACCESS_NOT_ENABLED = 705,
     CUDA_ERROR_TOO_MANY_PEERS = 711,
+    CUDA_ERROR_SYSTEM_NOT_READY = 802,
     CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900,
     CUDA_ERROR_UNKNOWN = 999,
 };
@@ -139,8 +144,9 @@ enum {
     X(cuGraphDestroy, "", CUgraph graph) \
     X(cuGraphExecDestroy, "", CUgraphExec executable)
 
-/* NULL where the provider lacks them: Hopper's tensor maps, and the green contexts that slice a card. */
+/* NULL where the provider lacks them: UUIDs, Hopper's tensor maps, and the green contexts that slice a card. */
 #define OPTIONAL_DRIVER_CALLS(X) \
+    X(cuDeviceGetUuid, "_v2", CUuuid *uuid, CUdevice device) \
     X(cuTensorMapEncodeTiled, "", CUtensorMap *map, unsigned type, uint32_t rank, void *data, const uint64_t *sizes, \
       const uint64_t *stride_bytes, const uint32_t *box, const uint32_t *steps, unsigned interleave, unsigned swizzle, \
       unsigned promotion, unsigned fill) \

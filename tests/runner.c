@@ -2,6 +2,7 @@
 #include "tests/runner.h"
 
 #include "base/heap.h"
+#include "runtime/probe.h"
 #include "tests/test.h"
 
 #include <ftw.h>
@@ -100,6 +101,7 @@ static bool take_flag(char ***words, const char *flag) {
 }
 
 int main(int argc, char **argv) {
+    probe_child_if_asked(argv);
     char **words = argv + (argc > 0);
     bool full = take_flag(&words, "--full"), list = take_flag(&words, "--list");
     setvbuf(stdout, NULL, _IOLBF, 0); /* so that a run that is cut short has said how far it came */

@@ -51,7 +51,7 @@ void banner_print_devices(const DeviceSet *devices, FILE *file) {
 
     /* The PCI address is what nvidia-smi, which may count cards in another order, agrees on. */
     for (const Device *device = devices->items; device < devices->items + devices->count; device++) {
-        if (device > devices->items && device->card == device[-1].card && device->host == device[-1].host) continue;
+        if (device > devices->items && devices_share_card(device, device - 1)) continue;
         banner_line(file, "", "GPU %d at %s: %s, sm_%d, %d SMs%s", device->card, device->pci_address, device->name,
                     device->architecture, device->target.sm_count, device->slice ? " a slice" : "");
     }

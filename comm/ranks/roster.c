@@ -1,29 +1,63 @@
 #include "comm/ranks/roster.h"
 
-#include "base/hash.h"
 #include "base/heap.h"
+#include "base/phrase.h"
 #include "comm/ranks/world.h"
 
 #include <math.h>
 #include <string.h>
 
-static uint64_t hash_text(uint64_t hash, const char *text) {
-    return text ? hash_add(hash, text, strlen(text) + 1) : hash_add(hash, "", 1);
+static int count_card(const DeviceSet *set, const Device *card) {
+    int count = 0;
+    for (int i = 0; i < set->count; i++) count += devices_share_card(&set->items[i], card);
+    return count;
 }
 
-/* Where the launcher has given each process cards of its own, there is nothing left to divide. */
-static DeviceRequest with_neighbours(DeviceRequest request) {
-    uint64_t choices[MAX_PROCESSES];
-    int own = world_process();
-    choices[own] =
-        hash_text(hash_text(hash_text(HASH_START, getenv("CUDA_VISIBLE_DEVICES")), request.devices), request.machine);
-    world_gather(choices, sizeof *choices);
-    for (int process = 0; process < world_size(); process++) {
-        if (world_host(process) != world_host(own) || choices[process] != choices[own]) continue;
-        request.parts++;
-        request.part += process < own;
+static bool same_cards(const DeviceSet *a, const DeviceSet *b) {
+    for (int i = 0; i < a->count; i++)
+        if (count_card(a, &a->items[i]) != count_card(b, &a->items[i])) return false;
+    return a->count == b->count;
+}
+
+/* What this process calls a card that another one has listed. */
+static CUdevice own_number(const DeviceSet *own, const Device *card) {
+    const Device *same = own->items;
+    while (!devices_share_card(same, card)) same++;
+    return same->card;
+}
+
+CardList roster_divide(const DeviceSet *offers, int processes, int own, int workers) {
+    const DeviceSet *first = &offers[own];
+    int part = 0, parts = 0;
+    for (int process = 0; process < processes; process++) {
+        if (!same_cards(&offers[process], &offers[own])) continue;
+        if (parts++ == 0) first = &offers[process];
+        part += process < own;
     }
-    return request;
+    int cards = first->count, start = part * cards / parts, end = (part + 1) * cards / parts;
+    int count = (int)smaller(larger(larger(end - start, workers), 1), cards);
+    CardList list = {0};
+    for (int i = 0; i < count; i++)
+        PHRASE_ADD(list.text, ",", "%d", own_number(&offers[own], &first->items[(start + i) % cards]));
+    return list;
+}
+
+/* Narrows the request to this process's share of the cards. Without a machine file, the simulator gives every process
+ * cards of its own. */
+static bool take_share(DeviceRequest *request, Error *error) {
+    static CardList share; /* the open devices borrow it */
+    DeviceRequest all = *request;
+    all.workers = 0;
+    DeviceSet *offers = NEW(DeviceSet, world_size()), *own = &offers[world_process()];
+    bool listed = devices_list(&all, own, error);
+    if (listed) {
+        for (int i = 0; i < own->count; i++) own->items[i].host = world_host(world_process());
+        world_gather(offers, sizeof *offers);
+        share = roster_divide(offers, world_size(), world_process(), request->workers);
+        if (request->machine || !own->simulated) request->devices = share.text;
+    }
+    free(offers);
+    return listed;
 }
 
 static bool check_sets(const DeviceSet *sets, Error *error) {
@@ -78,8 +112,8 @@ bool roster_open(const DeviceRequest *request, DeviceSet *devices, Error *error)
     if (request->split > 1)
         return fail(error,
                     "--split does not go with several ranks; to share a GPU, name it twice, as in --devices 0,0");
-    DeviceRequest own = with_neighbours(*request);
-    if (!devices_open(&own, devices, error)) return false;
+    DeviceRequest own = *request;
+    if (!take_share(&own, error) || !devices_open(&own, devices, error)) return false;
     if (join(devices, error)) return true;
     devices_close(devices);
     return false;

@@ -12,6 +12,14 @@
  * same cards divide them. */
 bool roster_open(const DeviceRequest *request, DeviceSet *devices, Error *error);
 
+typedef struct {
+    char text[4 * MAX_DEVICES]; /* as --devices takes it */
+} CardList;
+
+/* The cards for process `own`, given those that each process could use. Processes that see the same cards, told apart
+ * by UUID, divide them. One that wants more `workers` than its part has goes on to its neighbour's cards. */
+CardList roster_divide(const DeviceSet *offers, int processes, int own, int workers);
+
 /* Among the processes that have a device in the set; from the main thread. `items` has one for each worker, and each
  * process has filled those of its own. Afterwards all have all. */
 void roster_gather(const DeviceSet *devices, void *items, size_t item_bytes);

@@ -1,6 +1,6 @@
 #include "runtime/cuda/cuda.h"
 
-#include "runtime/cards.h"
+#include "runtime/choice.h"
 #include "runtime/cuda/compiler.h"
 #include "runtime/cuda/describe.h"
 #include "runtime/cuda/symbols.h"
@@ -111,6 +111,10 @@ static bool start_driver(const Driver *driver, Error *error) {
         return fail(error, "libcuda.so.1 is the CUDA toolkit's stub, not a driver. Take the stubs folder out of "
                            "LD_LIBRARY_PATH, or install the NVIDIA driver");
     if (result == CUDA_ERROR_NO_DEVICE || (result == CUDA_SUCCESS && count == 0)) return no_gpu(error);
+    if (result == CUDA_ERROR_SYSTEM_NOT_READY)
+        return fail(error, "the NVIDIA driver is waiting for the NVSwitch fabric (error 802). Install "
+                           "nvidia-fabricmanager in exactly the driver's version, and start it with 'systemctl start "
+                           "nvidia-fabricmanager'");
     if (result != CUDA_SUCCESS)
         return fail(error,
                     "the NVIDIA driver did not start: %s (%d). See whether nvidia-smi works; after an update of the "

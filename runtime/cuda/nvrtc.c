@@ -32,10 +32,19 @@ typedef struct {
     Error refusal; /* of the first library that was found and did not serve */
 } Search;
 
+/* The GPUs of Jetson boards and other systems on a chip. Their cubins run on no other card. */
+static bool is_integrated(int architecture) {
+    static const int integrated[] = {53, 62, 72, 87, 88, 101, 110};
+    for (int i = 0; i < COUNT_OF(integrated); i++)
+        if (architecture == integrated[i]) return true;
+    return false;
+}
+
 int nvrtc_target(const Nvrtc *nvrtc, int architecture) {
     int best = 0;
     for (int i = 0; i < nvrtc->architecture_count; i++) {
         int known = nvrtc->architectures[i];
+        if (known != architecture && is_integrated(known)) continue;
         if (known / 10 == architecture / 10 && known <= architecture && known > best) best = known;
     }
     return best;

@@ -1,6 +1,8 @@
 #include "runtime/choice.h"
+#include "comm/ranks/roster.h"
 #include "tests/test.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 static DeviceSet devices;
@@ -58,11 +60,33 @@ TEST(mistaken_requests_are_explained) {
     check_refusal((DeviceRequest){.kernels = "cpu"}, "not 'cpu'");
 }
 
-TEST(processes_of_one_host_divide_its_cards) {
-    check_choice((DeviceRequest){.part = 0, .parts = 2}, "1", TIER_HOPPER);
-    check_choice((DeviceRequest){.part = 1, .parts = 2}, "23", TIER_HOPPER);
-    check_choice((DeviceRequest){.part = 1, .parts = 2, .workers = 1}, "2", TIER_HOPPER);
-    check_choice((DeviceRequest){.part = 2, .parts = 3, .workers = 2}, "31", TIER_HOPPER);
-    check_choice((DeviceRequest){.part = 3, .parts = 4, .devices = "2"}, "2", TIER_HOPPER);
-    check_refusal((DeviceRequest){.part = 1, .parts = 2, .workers = 4}, "only 3");
+/* Each word is what one process sees: a letter is a card, its place is its number there, and capitals are on another
+ * host. */
+static void check_share(const char *seen, int own, int workers, const char *want) {
+    static DeviceSet offers[8];
+    int processes = 1;
+    memset(offers, 0, sizeof offers);
+    for (; *seen; seen++) {
+        DeviceSet *set = &offers[processes - 1];
+        Device card = {.card = set->count, .uuid = {{(char)tolower(*seen)}}, .host = isupper(*seen) != 0};
+        if (*seen == ' ') processes++;
+        else set->items[set->count++] = card;
+    }
+    CardList got = roster_divide(offers, processes, own, workers);
+    if (strcmp(got.text, want) != 0) FAIL("process %d got %s, not %s", own, got.text, want);
+}
+
+TEST(processes_that_see_the_same_cards_divide_them) {
+    check_share("abc abc", 0, 0, "0");
+    check_share("abc abc", 1, 0, "1,2");
+    check_share("abc abc abc", 2, 2, "2,0");
+    check_share("abc abc", 1, 4, "1,2,0");
+    check_share("a a a a", 3, 0, "0");
+    check_share("ab ba", 1, 0, "0");
+}
+
+TEST(processes_with_cards_of_their_own_keep_them) {
+    check_share("ab cd ef", 1, 0, "0,1");
+    check_share("ab AB", 1, 0, "0,1");
+    check_share("ab cd ab cd", 3, 0, "1");
 }

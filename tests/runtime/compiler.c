@@ -177,6 +177,11 @@ TEST(nvrtc_is_chosen_by_card_and_driver) {
     CHECK_CONTAINS(error.message, "too new for this driver");
     CHECK_EQUAL(nvrtc_target(&twelve, 89), 86);
     CHECK_EQUAL(nvrtc_target(&twelve, 120), 0);
+
+    Nvrtc with_jetsons = {.major = 12, .architectures = {86, 87, 100, 101, 120}, .architecture_count = 5};
+    CHECK_EQUAL(nvrtc_target(&with_jetsons, 103), 100);
+    CHECK_EQUAL(nvrtc_target(&with_jetsons, 89), 86);
+    CHECK_EQUAL(nvrtc_target(&with_jetsons, 101), 101);
 }
 
 TEST(a_named_nvrtc_is_the_only_one_tried) {
