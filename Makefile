@@ -135,8 +135,11 @@ $(BUILD)/%.o: %.c $(BUILD)/settings
 # The references are the simulator's arithmetic, so they are worth vectorising.
 $(BUILD)/cu/%.o: ALL_CFLAGS += -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast
 
-# So are the loops over pixels, on which streaming and start-up wait.
-$(BUILD)/data/image/resize.o $(BUILD)/data/statistics.o: ALL_CFLAGS += -O3
+# Resizing must round as it does on the GPU.
+$(BUILD)/cu/resize.o: ALL_CFLAGS += -ffp-contract=off
+
+# Start-up waits for this loop over pixels.
+$(BUILD)/data/statistics.o: ALL_CFLAGS += -O3
 
 # The shim embeds the C++ that it puts around a kernel.
 $(BUILD)/tests/shim/shim.o: $(call files,tests/shim,*.cuh)

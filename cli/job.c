@@ -39,9 +39,21 @@ bool job_needs_data_statistics(const Job *job) {
     return !job->weights.has_normalization && !(job->flags->mean.count && job->flags->std.count);
 }
 
+/* The command line, else the weights, else the model's defaults. A --fit of its own drops their crop share. */
+static Fit job_fit(const Job *job) {
+    const Invocation *invocation = job->invocation;
+    Fit given = job->flags->fit, fit = given;
+    if (invocation_given(invocation, "fit")) fit.mode = given.mode;
+    if (invocation_given(invocation, "fit") && given.mode != FIT_CROP) fit.crop_share = 0;
+    if (invocation_given(invocation, "crop-share")) fit.crop_share = given.crop_share;
+    if (invocation_given(invocation, "interpolation")) fit.interpolation = given.interpolation;
+    return fit;
+}
+
 DataRequest job_data_request(const Job *job) {
     return (DataRequest){.path = job->flags->data,
                          .shape = job->model.input,
+                         .fit = job_fit(job),
                          .skip_statistics = !job_needs_data_statistics(job),
                          .skip_bad_images = job->flags->skip_bad_images,
                          .stream = job->flags->stream};

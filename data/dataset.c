@@ -75,6 +75,7 @@ static bool arrange(const Place *place, const DataRequest *request, Dataset *dat
 static bool keep_or_stream(const DataRequest *request, Dataset *dataset, Split *split, Error *error) {
     bool training = split == &dataset->train;
     split->conversion = dataset->conversion;
+    split->fitting.fit = request->fit;
     split_set_shape(split, request->shape, training && request->augment & AUGMENT_RESIZED_CROP);
     if (split->count == 0 || (!request->stream && (int64_t)split->stored * split->slot_bytes <= KEPT_BYTES))
         return split_keep(split, error);
@@ -97,7 +98,7 @@ static bool prepare_images(const DataRequest *request, Dataset *dataset, Error *
 
 static bool begin(const DataRequest *request, Dataset *dataset, Error *error) {
     ImageShape input = request->shape;
-    *dataset = (Dataset){0};
+    *dataset = (Dataset){.fit = request->fit};
     if (request->conversion) dataset->conversion = *request->conversion;
     for (int c = 0; c < NORMALIZED_CHANNELS; c++) dataset->normalization.std[c] = 1;
     return (double)input.c * input.h * input.w <= MAX_IMAGE_PIXELS ||

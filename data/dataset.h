@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "cu/input.h"
+#include "data/fit.h"
 #include "data/image/conversion.h"
 
 enum { MAX_CLASSES = 100000, MAX_SAMPLES = 1 << 30, MAX_NOTES = 24 };
@@ -16,7 +17,8 @@ enum { MAX_CLASSES = 100000, MAX_SAMPLES = 1 << 30, MAX_NOTES = 24 };
 typedef struct {
     const char *path; /* a file, a folder, "digits" or "synthetic" */
     ImageShape shape; /* the model's input */
-    int augment;      /* the AUGMENT_ flags of training, since a resized crop needs more of each photo kept */
+    Fit fit;
+    int augment; /* the AUGMENT_ flags of training, since a resized crop needs more of each photo kept */
 
     /* The classes of a trained model. Where the set names its classes, labels then follow this list. */
     char *const *class_names;
@@ -53,7 +55,7 @@ typedef struct {
     Originals originals;        /* released once `slots` holds the images */
     PixelConversion conversion; /* for image files; arrays were converted as they were read */
     ImageShape shape;           /* the model's input */
-    bool roomy;                 /* images keep their own aspect and some more pixels, for resized crops */
+    Fitting fitting;
     int32_t slot_bytes;
     uint8_t *slots;  /* the fitted images; NULL if the split is streamed */
     Extent *extents; /* beside `slots`, if roomy */
@@ -71,6 +73,7 @@ typedef struct {
     uint8_t *label_sets;
     int32_t label_set_count;
 
+    Fit fit;                     /* to store with the weights */
     PixelConversion conversion;  /* to store with the weights */
     Normalization normalization; /* of the training split */
     int32_t skipped;             /* files left out under skip_bad_images */

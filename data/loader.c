@@ -63,7 +63,7 @@ void loader_launch(const Loader *loader, LaunchList *list, const StepState *step
     input_launch(list, &(InputArgs){
                            .pixels = loader->images.slots,
                            .labels = loader->images.labels,
-                           .extents = spec->split->roomy ? loader->images.extents : NULL,
+                           .extents = spec->split->fitting.roomy ? loader->images.extents : NULL,
                            .samples = spec->split->count,
                            .stored = spec->split->stored,
                            .slot_bytes = spec->split->slot_bytes,
@@ -86,7 +86,7 @@ static void upload_split(const Loader *loader, CUstream stream) {
     if (count == 0) return;
     stream_upload(stream, loader->images.slots, split->slots, count * split->slot_bytes);
     stream_upload(stream, loader->images.labels, split->labels, count * sizeof(int32_t));
-    if (split->roomy) stream_upload(stream, loader->images.extents, split->extents, count * sizeof(Extent));
+    if (split->fitting.roomy) stream_upload(stream, loader->images.extents, split->extents, count * sizeof(Extent));
 }
 
 static void start_streaming(Loader *loader) {

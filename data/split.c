@@ -1,8 +1,3 @@
-/* An image is fitted to the input by scaling it, with its aspect kept, until it covers the input, and cropping the
- * centre. Photos for a large input are scaled by 8/7 more, the 256 to 224 that published weights expect.
- *
- * A roomy slot stops before the crop: it holds the scaled photo, up to half as long again as it is wide, and the GPU
- * takes a different crop of it each time. */
 #include "data/split.h"
 
 #include "base/heap.h"
@@ -12,19 +7,6 @@
 
 #include <string.h>
 
-enum { LARGE_INPUT_SIDE = 128 };
-
-static Extent with_margin(ImageShape shape) {
-    if (smaller(shape.h, shape.w) < LARGE_INPUT_SIDE) return (Extent){shape.h, shape.w};
-    return (Extent){shape.h * 8 / 7, shape.w * 8 / 7};
-}
-
-static Extent covering(ImageShape image, Extent target) {
-    int64_t h = (int64_t)image.h * target.w / image.w, w = (int64_t)image.w * target.h / image.h;
-    return h > target.h ? (Extent){(int32_t)smaller(h, INT32_MAX), target.w}
-                        : (Extent){target.h, (int32_t)larger(smaller(w, INT32_MAX), target.w)};
-}
-
 void split_allocate(Split *split, int32_t count, ImageShape shape) {
     split->count = split->stored = count;
     split->labels = NEW(int32_t, count);
@@ -32,23 +14,17 @@ void split_allocate(Split *split, int32_t count, ImageShape shape) {
 }
 
 void split_set_shape(Split *split, ImageShape shape, bool resized_crops) {
-    Extent target = with_margin(shape);
     split->shape = shape;
-    split->roomy = resized_crops && split->originals.paths;
-    split->slot_bytes = split->roomy ? target.h * target.w * 3 / 2 * shape.c : image_values(shape);
+    split->fitting =
+        fitting_plan(split->fitting.fit, (Extent){shape.h, shape.w}, split->originals.paths, resized_crops);
+    split->slot_bytes = (int32_t)fitting_most_pixels(&split->fitting) * shape.c;
 }
 
 static Extent resize_into(const Split *split, const Image *image, uint8_t *slot) {
-    Extent crop = {split->shape.h, split->shape.w};
-    if (image->shape.h == crop.h && image->shape.w == crop.w) {
-        memcpy(slot, image->pixels, image_values(image->shape));
-        return crop;
-    }
-    Extent target = split->originals.paths ? with_margin(split->shape) : crop, scaled = covering(image->shape, target);
-    if (split->roomy)
-        crop = (Extent){(int32_t)smaller(scaled.h, target.h * 3 / 2), (int32_t)smaller(scaled.w, target.w * 3 / 2)};
-    image_resize(image, scaled, crop, slot);
-    return crop;
+    Resize resize = fitting_resize(&split->fitting, (Extent){image->shape.h, image->shape.w});
+    if (resize_changes_nothing(&resize)) memcpy(slot, image->pixels, image_values(image->shape));
+    else resize_reference(&resize, image->shape.c, image->pixels, slot);
+    return resize.canvas;
 }
 
 static Extent fit(const Split *split, const Image *image, uint8_t *slot) {
@@ -68,15 +44,16 @@ bool split_fetch(const Split *split, int32_t index, uint8_t *slot, Extent *exten
         *extent = fit(split, &image, slot);
         return true;
     }
-    /* From twice the size that is needed, the decoder's cruder reduction does not show. */
-    Extent target = with_margin(split->shape);
     Image image;
-    if (!image_decode_as(originals->paths[index], 2 * (int32_t)larger(target.h, target.w), &split->conversion, &image,
+    if (!image_decode_as(originals->paths[index], fitting_least_side(&split->fitting), &split->conversion, &image,
                          error))
         return false;
-    *extent = fit(split, &image, slot);
+    int32_t bands = image.shape.c, channels = split->shape.c;
+    bool suits = bands == channels || (bands % 2 && image_converts(bands, channels));
+    if (suits) *extent = fit(split, &image, slot);
     free(image.pixels);
-    return true;
+    return suits || fail(error, "%s: it has %d bands, but the model takes %d channels", originals->paths[index], bands,
+                         channels);
 }
 
 static void release_originals(Split *split) {
@@ -90,7 +67,7 @@ static bool keep_one(void *shared, int32_t index, Error *error) {
     const Split *split = shared;
     Extent unused;
     return split_fetch(split, index, split->slots + (size_t)index * split->slot_bytes,
-                       split->roomy ? &split->extents[index] : &unused, error);
+                       split->fitting.roomy ? &split->extents[index] : &unused, error);
 }
 
 bool split_keep(Split *split, Error *error) {
@@ -100,7 +77,7 @@ bool split_keep(Split *split, Error *error) {
         return true;
     }
     split->slots = heap_alloc(split->stored, split->slot_bytes);
-    if (split->roomy) split->extents = NEW(Extent, split->stored);
+    if (split->fitting.roomy) split->extents = NEW(Extent, split->stored);
     if (!attempt_all(split->stored, keep_one, split, error)) return false;
     release_originals(split);
     return true;

@@ -63,6 +63,15 @@ static const Option pass_table[] = {
      CUSTOM(JobFlags, mean, parse_channels), RANGE(-1000, 1000)},
     {"std", "X[,X...]", "Divides them after that. Default: likewise", CUSTOM(JobFlags, std, parse_channels),
      RANGE(1e-6, 1000)},
+    {"fit", "crop|pad|stretch",
+     "For an image of another shape than the input: cut its edges off, add black bars, or distort it. Default: that of "
+     "the weights, else crop",
+     FIELD(JobFlags, fit.mode)},
+    {"crop-share", "X",
+     "How much of a scaled photo's side the crop keeps. Default: likewise, else 0.875 from 128 pixels on",
+     FIELD(JobFlags, fit.crop_share), RANGE(0.5, 1)},
+    {"interpolation", "bilinear|bicubic", "Of scaling. Default: likewise, else bilinear",
+     FIELD(JobFlags, fit.interpolation)},
     {0},
 };
 const OptionGroup pass_options = {RECIPE_TITLE, pass_table};

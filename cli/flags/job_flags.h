@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "data/fit.h"
 #include "nn/model.h"
 #include "nn/recipe.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     bool skip_bad_images, stream, no_fusion;
     WantedPrecision precision;
     ChannelValues mean, std;
+    Fit fit;
     Recipe recipe; /* but for its normalization */
 } JobFlags;
 

@@ -28,9 +28,5 @@ bool image_decode_as(const char *path, int32_t least_side, const PixelConversion
 /* Whether images of `from` channels can be turned into images of `to`: grey and RGB, from either with alpha too. */
 bool image_converts(int32_t from, int32_t to);
 
-/* Replaces `out` with the central `crop` of the image as it would look at the size `scaled`. The filter is Pillow's
- * antialiased bilinear one. */
-void image_resize(const Image *image, Extent scaled, Extent crop, uint8_t *out);
-
 /* Writes the image with `channels` channels. */
 void image_convert(const Image *image, int32_t channels, uint8_t *out);

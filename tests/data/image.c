@@ -76,41 +76,6 @@ TEST(cut_and_foreign_images_are_refused) {
     }
 }
 
-/* Every input's weight under the triangle of output `at`. */
-static double triangle(int input, int at, double scale) {
-    return fmax(0, 1 - fabs(input + 0.5 - (at + 0.5) * scale) / fmax(scale, 1));
-}
-
-static void check_resize(ImageShape shape, Extent scaled, Extent crop) {
-    Image image = {NEW(uint8_t, image_values(shape)), shape};
-    for (int i = 0; i < image_values(shape); i++) image.pixels[i] = (uint8_t)(i * i / 7);
-    uint8_t *got = NEW(uint8_t, crop.h * crop.w * shape.c);
-    image_resize(&image, scaled, crop, got);
-    for (int i = 0; i < crop.h * crop.w * shape.c; i++) {
-        int y = i / shape.c / crop.w + (scaled.h - crop.h) / 2, x = i / shape.c % crop.w + (scaled.w - crop.w) / 2;
-        double sum = 0, total = 0;
-        for (int pixel = 0; pixel < shape.h * shape.w; pixel++) {
-            double weight = triangle(pixel / shape.w, y, (double)shape.h / scaled.h) *
-                            triangle(pixel % shape.w, x, (double)shape.w / scaled.w);
-            sum += weight * image.pixels[pixel * shape.c + i % shape.c];
-            total += weight;
-        }
-        CHECK_NEAR(got[i], sum / total, 1.001);
-    }
-    free(got);
-    free(image.pixels);
-}
-
-TEST(resizing_is_a_triangle_filter) {
-    check_resize((ImageShape){3, 37, 50}, (Extent){10, 14}, (Extent){8, 8});
-    check_resize((ImageShape){3, 9, 14}, (Extent){5, 10}, (Extent){5, 10});
-    check_resize((ImageShape){3, 9, 14}, (Extent){5, 8}, (Extent){5, 6});
-    check_resize((ImageShape){3, 5, 4}, (Extent){7, 9}, (Extent){7, 9});
-    check_resize((ImageShape){1, 5, 4}, (Extent){13, 11}, (Extent){13, 11});
-    check_resize((ImageShape){7, 9, 20}, (Extent){9, 7}, (Extent){5, 7});
-    check_resize((ImageShape){3, 1, 1}, (Extent){4, 4}, (Extent){4, 4});
-}
-
 TEST(a_photo_for_224_is_scaled_to_256_and_cropped) {
     write_png("a", 5, (ImageShape){1, 256, 300}, PNG_PLAIN);
     const uint8_t *got = fitted("a", (ImageShape){1, 224, 224});
