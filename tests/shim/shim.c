@@ -36,6 +36,7 @@ EMBED(shim_ptx, "tests/shim/ptx.cuh");
 EMBED(shim_instructions, "tests/shim/hopper/instructions.h");
 EMBED(shim_hopper_ptx, "tests/shim/hopper/ptx.cuh");
 EMBED(shim_wgmma, "tests/shim/hopper/wgmma.cuh");
+EMBED(shim_from_registers, "tests/shim/hopper/from_registers.cuh");
 
 static bool succeeds(char *const *command) {
     pid_t child = 0;
@@ -70,6 +71,7 @@ void shim_require(void) {
     write_source("tests/shim/hopper/instructions.h", shim_instructions);
     write_source("cu/hopper/ptx.cuh", shim_hopper_ptx);
     write_source("cu/hopper/wgmma.cuh", shim_wgmma);
+    write_source("cu/hopper/from_registers.cuh", shim_from_registers);
 }
 
 static char *program_text(const Launch *launch) {

@@ -9,7 +9,7 @@
 #include "cu/hopper/sizes.h"
 #include "cu/types.h"
 
-enum { MOST_CLUSTER = 2, MOST_GROUPS = 3, MOST_WARPS = 4 * MOST_GROUPS, MOST_BARRIERS = BARRIERS_BYTES / 8 };
+enum { MOST_CLUSTER = 2, MOST_GROUPS = 5, MOST_WARPS = 4 * MOST_GROUPS, MOST_BARRIERS = BARRIERS_BYTES / 8 };
 enum { BLOCK_AGENTS = MOST_WARPS + MOST_GROUPS + MOST_BARRIERS, AGENTS = MOST_CLUSTER * BLOCK_AGENTS };
 
 /* Time 0 is before everything, so a zeroed stamp is known to all. */

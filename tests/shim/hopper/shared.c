@@ -3,7 +3,7 @@
 #include "tests/shim/hopper/instructions.h"
 #include "tests/test.h"
 
-enum { MOST_BYTES = 227 * 1024, MOST_READERS = 4 };
+enum { MOST_BYTES = 227 * 1024, MOST_READERS = 16 };
 
 typedef struct {
     unsigned char bytes[CELL_BYTES];
