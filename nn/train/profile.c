@@ -65,17 +65,24 @@ void trainer_profile(Trainer *trainer, Summary *profile) {
     stopwatches_free(watches, trainer->devices->count);
 }
 
-/* One worker's mean step. All its time in the exchange counts as communication here. Across processes the host
- * waits for the network inside those laps, so the GPU's idle time there is communication too. */
+/* One worker's mean step. All its time in the exchange counts as communication here.
+ *
+ * A GPU that idles while the host is inside the exchange is not always short of launches. The host may be waiting for
+ * the network, or for room in a stream that a slow link has filled. The sign of a full stream is that the GPU still
+ * waits long for the exchange after the host has enqueued all of it. */
 static StepSplit split_of(const Stopwatch *watch, const Storage *storage, bool networked) {
+    const double backlog_ms = 1;
     StepSplit split = {0};
+    double idle_in_exchange_ms = 0;
     for (const Lap *lap = watch->laps; lap < watch->laps + TIMED_STEPS * watch->step_laps; lap++) {
         double busy_ms = (lap->ms - lap->idle_ms) / TIMED_STEPS;
         if (lap->kind == LAP_AWAIT || is_whole_exchange(lap, storage)) split.communication_ms += busy_ms;
         else split.compute_ms += busy_ms;
-        bool held_up = networked && !storage->local && (lap->kind == LAP_AWAIT || lap->kind == LAP_FINISH);
-        *(held_up ? &split.communication_ms : &split.launch_ms) += lap->idle_ms / TIMED_STEPS;
+        bool in_exchange = !storage->local && lap->kind != LAP_BEGIN && lap->kind != LAP_COMPUTE;
+        *(in_exchange ? &idle_in_exchange_ms : &split.launch_ms) += lap->idle_ms / TIMED_STEPS;
     }
+    bool blocked = networked || split.communication_ms > backlog_ms;
+    *(blocked ? &split.communication_ms : &split.launch_ms) += idle_in_exchange_ms;
     split.input_ms = fmin(watch->input_ms / TIMED_STEPS, split.launch_ms);
     split.launch_ms -= split.input_ms;
     return split;
