@@ -1,5 +1,3 @@
-/* The target of a row gives 1 - smoothing to its label and spreads the rest over all classes. Its loss is
- * log(sum of exp(logit)) - sum of target * logit, whose gradient is softmax - target. */
 #include "cu/loss.h"
 
 #include "cu/reference.h"
@@ -22,38 +20,68 @@ static double softmax(const float *logits, int classes, float *probabilities) {
     return largest + log(sum);
 }
 
-static float target(const LossArgs *loss, int label, int class) {
-    return loss->label_smoothing / (float)loss->classes + (class == label ? 1 - loss->label_smoothing : 0);
+/* Both of the following fill in a row's probabilities and the gradient of its sum over the classes. */
+typedef struct {
+    float *logits, *probabilities, *gradient;
+    double loss;
+    bool correct;
+} Row;
+
+static void cross_entropy(const LossArgs *loss, Truth truth, Row *row) {
+    double log_sum = softmax(row->logits, loss->classes, row->probabilities), weighted_sum = 0;
+    for (int i = 0; i < loss->classes; i++) {
+        row->gradient[i] = loss_weight(loss, i) * loss_target(loss, truth, i);
+        weighted_sum += row->gradient[i];
+        row->loss += row->gradient[i] * (log_sum - row->logits[i]);
+    }
+    float scale = loss->class_weights ? (float)weighted_sum : 1;
+    for (int i = 0; i < loss->classes; i++) row->gradient[i] = row->probabilities[i] * scale - row->gradient[i];
+    row->correct = first_largest(row->logits, loss->classes) == truth_main_label(truth);
 }
 
-static void add_to_tally(const LossArgs *loss, const float *logits, int label, double log_sum) {
-    for (int i = 0; i < loss->classes; i++) loss->tally->loss += target(loss, label, i) * (log_sum - logits[i]);
-    loss->tally->correct += first_largest(logits, loss->classes) == label;
-    loss->tally->samples++;
+/* log(1 + exp(x)), which is -log(sigmoid(-x)), without overflow. */
+static double softplus(double x) { return fmax(x, 0) + log1p(exp(-fabs(x))); }
+
+/* A row is correct if all its answers are. */
+static void binary_cross_entropy(const LossArgs *loss, Truth truth, Row *row) {
+    row->correct = true;
+    for (int i = 0; i < loss->classes; i++) {
+        float logit = row->logits[i], target = loss_target(loss, truth, i), yes = loss_weight(loss, i) * target;
+        row->probabilities[i] = 1 / (1 + expf(-logit));
+        row->gradient[i] = row->probabilities[i] * (yes + (1 - target)) - yes;
+        row->loss += yes * softplus(-logit) + (1 - target) * softplus(logit);
+        row->correct &= (logit > 0) == loss_label_has(loss, truth_main_label(truth), i);
+    }
 }
 
-/* Turns the row's probabilities into its gradient. */
-static void store_gradient(const LossArgs *loss, int64_t row, float *values) {
-    int counted = row < loss->step->samples ? loss->classes : 0;
-    for (int i = 0; i < counted; i++)
-        values[i] = (values[i] - target(loss, loss->labels[row], i)) / (float)loss->step->global_samples;
-    for (int i = counted; i < loss->pitch; i++) values[i] = 0;
-    reference_store(loss->gradient, loss->precision, row * loss->pitch, loss->pitch, values);
+static void store_gradient(const LossArgs *loss, int64_t row, bool filler, float *gradient) {
+    float divisor = loss_divisor(loss) * (float)loss->step->global_samples;
+    for (int i = 0; i < loss->classes; i++) gradient[i] = filler ? 0 : gradient[i] / divisor;
+    for (int i = loss->classes; i < loss->pitch; i++) gradient[i] = 0;
+    reference_store(loss->gradient, loss->precision, row * loss->pitch, loss->pitch, gradient);
 }
 
 void loss_reference(const void *args) {
     const LossArgs *loss = args;
-    float *logits = reference_alloc(loss->pitch, sizeof(float)),
-          *probabilities = reference_alloc(loss->pitch, sizeof(float));
-    for (int64_t row = 0; row < loss->rows; row++) {
-        reference_load(logits, loss->logits, loss->precision, row * loss->pitch, loss->classes);
-        double log_sum = softmax(logits, loss->classes, probabilities);
+    int64_t pitch = loss->pitch;
+    float *values = reference_alloc(3 * pitch, sizeof(float));
+    for (int64_t index = 0; index < loss->rows; index++) {
+        Row row = {.logits = values, .probabilities = values + pitch, .gradient = values + 2 * pitch};
+        Truth truth = loss_truth(loss, index);
+        reference_load(row.logits, loss->logits, loss->precision, index * pitch, loss->classes);
+        if (loss->label_sets) binary_cross_entropy(loss, truth, &row);
+        else cross_entropy(loss, truth, &row);
+
         if (loss->probabilities)
-            reference_store(loss->probabilities, PRECISION_FP32, row * loss->classes, loss->classes, probabilities);
-        if (loss->tally && row < loss->step->samples) add_to_tally(loss, logits, loss->labels[row], log_sum);
-        if (loss->gradient) store_gradient(loss, row, probabilities);
+            reference_store(loss->probabilities, PRECISION_FP32, index * loss->classes, loss->classes,
+                            row.probabilities);
+        if (loss->gradient) store_gradient(loss, index, truth.label < 0, row.gradient);
+        if (!loss->tally || truth.label < 0) continue;
+        loss->tally->loss += row.loss / loss_divisor(loss);
+        loss->tally->correct += row.correct;
+        loss->tally->samples++;
     }
-    free(probabilities), free(logits);
+    free(values);
 }
 
 /* A batch that fits one block adds to the tally itself and saves a launch. A larger one spreads over many SMs. */
@@ -82,6 +110,7 @@ static void plan_kernels(LaunchList *list, const LossArgs *args) {
     DEFINES(launch, {"BF16", args->precision == PRECISION_BF16}, {"PITCH", args->pitch}, {"CLASSES", args->classes},
             {"THREADS", threads}, {"TEAM", team}, {"ONE_BLOCK", one_block}, {"WITH_GRADIENT", !!args->gradient},
             {"WITH_PROBABILITIES", !!args->probabilities}, {"WITH_SCORES", !!args->tally});
+    DEFINES(launch, {"MIXED", !!args->mixed}, {"WEIGHTED", !!args->class_weights}, {"MULTI_LABEL", !!args->label_sets});
     if (args->tally && !one_block) launch_kernel(list, source, "tally", &scoring, sizeof scoring)->threads = WARP;
 }
 

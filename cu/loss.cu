@@ -1,5 +1,5 @@
 // A team of TEAM threads, part of one warp, takes each row of logits. It passes over the row three times, the last two
-// from the cache: for the largest logit, for the sums, and to write. loss.c has the formulas.
+// from the cache: for the largest logit, for the sums, and to write. loss.h has the formulas.
 #include "cu/loss.h"
 #include "cu/vector.cuh"
 
@@ -66,44 +66,88 @@ INLINE Largest first_largest(const LossArgs &args, int row) {
     return largest;
 }
 
-INLINE float target(const LossArgs &args, int label, int index) {
-    return args.label_smoothing * (1.0F / CLASSES) + (index == label ? 1 - args.label_smoothing : 0);
-}
-
-// `label` is negative for filler.
-INLINE void write_row(const LossArgs &args, int row, int label, float largest, float sum) {
-    float inverse_sum = 1 / sum, share = 1.0F / args.step->global_samples;
+// Calls differentiate(class, logit, probability), which sets the probability and returns the gradient of the row's sum.
+template <typename Differentiate>
+INLINE void write_row(const LossArgs &args, int row, Truth truth, Differentiate differentiate) {
+    float share = 1.0F / (loss_divisor(&args) * args.step->global_samples);
     for (int vector = threadIdx.x % TEAM; vector < ROW_VECTORS; vector += TEAM) {
         Floats logits = widen(load_vector(args.logits, row * ROW_VECTORS + vector)), gradient;
 #pragma unroll
         for (int i = 0; i < VECTOR; i++) {
             int index = vector * VECTOR + i;
-            float probability = expf(logits[i] - largest) * inverse_sum;
-            if (WITH_PROBABILITIES && index < CLASSES) args.probabilities[(int64_t)row * CLASSES + index] = probability;
-            gradient[i] = label >= 0 && index < CLASSES ? (probability - target(args, label, index)) * share : 0;
+            gradient[i] = 0;
+            if (index >= CLASSES) continue;
+            float probability, slope = differentiate(index, logits[i], probability);
+            if (WITH_PROBABILITIES) args.probabilities[(int64_t)row * CLASSES + index] = probability;
+            if (truth.label >= 0) gradient[i] = slope * share;
         }
         if (WITH_GRADIENT) store_vector(args.gradient, row * ROW_VECTORS + vector, narrow(gradient));
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) loss(const ScoreArgs scoring) {
-    grid_dependency_wait();
-    const LossArgs &args = scoring.loss;
-    int team = (blockIdx.x * THREADS + threadIdx.x) / TEAM;
-    int row = min(team, args.rows - 1); // teams past the end still take part in their warp's shuffles
-    int label = (WITH_GRADIENT || WITH_SCORES) && row < args.step->samples ? args.labels[row] : -1;
-
+INLINE Score cross_entropy(const LossArgs &args, int row, Truth truth, bool writes) {
+    auto weighted_target = [&](int index) { return loss_weight(&args, index) * loss_target(&args, truth, index); };
     Largest largest = first_largest(args, row);
-    float sum = 0, shortfall = 0;
+    float sum = 0, shortfall = 0, weighted_sum = 0;
     visit_logits(args, row, [&](int index, float logit) {
         sum += expf(logit - largest.logit);
-        shortfall += target(args, label, index) * (largest.logit - logit);
+        shortfall += weighted_target(index) * (largest.logit - logit);
+        weighted_sum += weighted_target(index);
     });
     sum = add_across<TEAM>(sum), shortfall = add_across<TEAM>(shortfall);
+    weighted_sum = WEIGHTED ? add_across<TEAM>(weighted_sum) : 1;
 
+    float inverse_sum = 1 / sum;
+    if (writes)
+        write_row(args, row, truth, [&](int index, float logit, float &probability) {
+            probability = expf(logit - largest.logit) * inverse_sum;
+            return probability * weighted_sum - weighted_target(index);
+        });
+    return {logf(sum) * weighted_sum + shortfall, largest.index == truth_main_label(truth)};
+}
+
+INLINE float softplus(float x) { return fmaxf(x, 0) + logf(1 + expf(-fabsf(x))); }
+
+INLINE Score binary_cross_entropy(const LossArgs &args, int row, Truth truth, bool writes) {
+    float sum = 0;
+    int mistakes = 0;
+    visit_logits(args, row, [&](int index, float logit) {
+        float target = loss_target(&args, truth, index);
+        sum += loss_weight(&args, index) * target * softplus(-logit) + (1 - target) * softplus(logit);
+        mistakes += (logit > 0) != loss_label_has(&args, truth_main_label(truth), index);
+    });
+    sum = add_across<TEAM>(sum), mistakes = add_across<TEAM>(mistakes);
+
+    if (writes)
+        write_row(args, row, truth, [&](int index, float logit, float &probability) {
+            float target = loss_target(&args, truth, index), yes = loss_weight(&args, index) * target;
+            probability = 1 / (1 + expf(-logit));
+            return probability * (yes + (1 - target)) - yes;
+        });
+    return {sum, mistakes == 0};
+}
+
+// What the compiler knows to be absent, it removes from the formulas.
+INLINE LossArgs specialised(LossArgs args) {
+    args.classes = CLASSES;
+    if (!MIXED) args.mixed = nullptr;
+    if (!WEIGHTED) args.class_weights = nullptr;
+    if (!MULTI_LABEL) args.label_sets = nullptr;
+    return args;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) loss(const ScoreArgs scoring) {
+    grid_dependency_wait();
+    const LossArgs args = specialised(scoring.loss);
+    int team = (blockIdx.x * THREADS + threadIdx.x) / TEAM;
+    int row = min(team, args.rows - 1); // teams past the end still take part in their warp's shuffles
+    Truth truth = loss_truth(&args, row);
+
+    bool writes = (WITH_GRADIENT || WITH_PROBABILITIES) && team == row;
+    Score score =
+        MULTI_LABEL ? binary_cross_entropy(args, row, truth, writes) : cross_entropy(args, row, truth, writes);
     if (WITH_SCORES && team == row && threadIdx.x % TEAM == 0)
-        scoring.scores[row] = {logf(sum) + shortfall, largest.index == label};
-    if ((WITH_GRADIENT || WITH_PROBABILITIES) && team == row) write_row(args, row, label, largest.logit, sum);
+        scoring.scores[row] = {score.loss / loss_divisor(&args), score.correct};
 
     if (WITH_SCORES && ONE_BLOCK) {
         __syncthreads();

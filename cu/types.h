@@ -44,6 +44,7 @@ typedef struct {
     int32_t global_samples; /* in the global batch, over which the loss is the mean */
     float learning_rate;
     float bias_correction[2]; /* AdamW's 1 - beta1^t and 1 - beta2^t */
+    float mean_class_weight;  /* of the global batch's labels; 0 without class weights */
 } StepState;
 
 SHARED_INLINE int64_t shape_pixels(Shape shape) { return (int64_t)shape.n * shape.h * shape.w; }

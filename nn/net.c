@@ -41,9 +41,16 @@ static void pass_free(Pass *pass) {
 
 static Net *net_plan(const NetSpec *spec) {
     Net *net = NEW(Net, 1);
-    *net =
-        (Net){.spec = *spec, .train = pass_plan(spec, spec->train, true), .test = pass_plan(spec, spec->test, false)};
+    *net = (Net){.spec = *spec,
+                 .train = pass_plan(spec, spec->train, true),
+                 .validation = pass_plan(spec, spec->validation, false),
+                 .test = pass_plan(spec, spec->test, false)};
     return net;
+}
+
+static size_t class_weights_bytes(const NetSpec *spec) { return (size_t)spec->model->outputs * sizeof(float); }
+static size_t label_sets_bytes(const NetSpec *spec) {
+    return (size_t)spec->label_set_count * (size_t)spec->model->outputs;
 }
 
 static void take_memory(Net *net) {
@@ -57,12 +64,15 @@ static void take_memory(Net *net) {
         net->rounded = arena_take(arena, (size_t)storage->values * sizeof(uint16_t));
     if (spec->train) net->gradients = arena_take(arena, (size_t)storage->gradient_values * sizeof(float));
 
-    net->pool =
-        arena_take(arena, (size_t)larger((int64_t)net->train.plan.pool_bytes, (int64_t)net->test.plan.pool_bytes));
+    int64_t scoring_bytes = larger((int64_t)net->validation.plan.pool_bytes, (int64_t)net->test.plan.pool_bytes);
+    net->pool = arena_take(arena, (size_t)larger((int64_t)net->train.plan.pool_bytes, scoring_bytes));
+    if (spec->class_weights) net->class_weights = arena_take(arena, class_weights_bytes(spec));
+    if (spec->label_sets) net->label_sets = arena_take(arena, label_sets_bytes(spec));
     net->factors = arena_take(arena, net->train.plan.factors_bytes);
     net->step = arena_take(arena, sizeof *net->step);
     net->metrics = arena_take(arena, sizeof *net->metrics);
     if (spec->train) loader_lay_out(net->train.loader, arena);
+    if (spec->validation) loader_lay_out(net->validation.loader, arena);
     if (spec->test) loader_lay_out(net->test.loader, arena);
 }
 
@@ -76,6 +86,8 @@ Binding net_binding(const Net *net, const Pass *pass) {
                                [HOME_STATISTICS] = (char *)net->arrays[ARRAY_STATISTICS]},
                      .step = net->step,
                      .tally = &net->metrics->tally,
+                     .class_weights = pass == &net->train ? net->class_weights : NULL,
+                     .label_sets = net->label_sets,
                      .loader = pass->loader};
 }
 
@@ -96,7 +108,7 @@ static void launch_checksum(const Net *net, LaunchList *list, const Bucket *buck
                     &(ChecksumArgs){values, bytes / (int64_t)sizeof(uint64_t), bucket->first, &net->metrics->checksum});
 }
 
-/* Both passes go into one list, so that all their kernels compile at once. */
+/* All passes go into one list, so that all their kernels compile at once. */
 static LaunchList plan_launches(Net *net, Target target, char *scratch) {
     LaunchList list = {.target = target, .scratch = scratch};
     set_step_launch(&list, &(SetStepArgs){.to = net->step});
@@ -105,6 +117,7 @@ static LaunchList plan_launches(Net *net, Target target, char *scratch) {
         launch_checksum(net, &list, &net->spec.storage->buckets[i]);
     net->checksum = (Span){net->set_step.end, list.count};
     plan_launch(&net->train.plan, net_binding(net, &net->train), &list, net->train.op_launches);
+    plan_launch(&net->validation.plan, net_binding(net, &net->validation), &list, net->validation.op_launches);
     plan_launch(&net->test.plan, net_binding(net, &net->test), &list, net->test.op_launches);
     return list;
 }
@@ -153,7 +166,11 @@ Net *net_create(const Device *device, const NetSpec *spec, Error *error) {
     }
     net->stream = stream_create(false);
     trace_stream(net->stream, "compute");
+    if (spec->class_weights)
+        stream_upload(net->stream, net->class_weights, spec->class_weights, class_weights_bytes(spec));
+    if (spec->label_sets) stream_upload(net->stream, net->label_sets, spec->label_sets, label_sets_bytes(spec));
     pass_start(net, &net->train);
+    pass_start(net, &net->validation);
     pass_start(net, &net->test);
     return net;
 }
@@ -162,6 +179,7 @@ void net_free(Net *net) {
     if (!net) return;
     if (net->stream) stream_wait(net->stream);
     pass_free(&net->train);
+    pass_free(&net->validation);
     pass_free(&net->test);
     program_free(net->program);
     if (net->stream) CU(cuStreamDestroy(net->stream));

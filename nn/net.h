@@ -1,5 +1,5 @@
-/* A model made ready on one device: its memory, and a training and a test pass, planned, compiled and recorded.
- * The two passes never run at once, so their activations share one pool. Calls need the device's context current. */
+/* A model made ready on one device: its memory, and a pass for each split, planned, compiled and recorded.
+ * The passes never run at once, so their activations share one pool. Calls need the device's context current. */
 #pragma once
 
 #include "nn/plan/plan.h"
@@ -9,10 +9,15 @@
 typedef struct {
     const Model *model;
     const Storage *storage;
-    const Split *train, *test; /* NULL where that pass is not wanted */
-    GraphSpec graph;           /* of the training pass; the test pass takes what applies */
-    LoaderSpec loader;         /* likewise; the net fills in the split and the layout */
+    const Split *train, *validation, *test; /* NULL where that pass is not wanted */
+    GraphSpec graph;                        /* of the training pass; the others take what applies */
+    LoaderSpec loader;                      /* likewise; the net fills in the split and the layout */
     Optimizer optimizer;
+
+    /* The tables of cu/loss.h, on the host, or NULL. Only training is weighted. */
+    const float *class_weights; /* one for each of the model's outputs */
+    const uint8_t *label_sets;
+    int32_t label_set_count;
 } NetSpec;
 
 typedef struct {
@@ -30,7 +35,7 @@ typedef struct {
 
 typedef struct {
     NetSpec spec;
-    Pass train, test;
+    Pass train, validation, test;
     CUstream stream;
     Program *program;
     Span set_step, checksum; /* launches */
@@ -39,6 +44,8 @@ typedef struct {
     float *arrays[ARRAY_COUNT], *gradients;
     uint16_t *rounded;
     char *pool, *factors;
+    float *class_weights;
+    uint8_t *label_sets;
     StepState *step;
     StepMetrics *metrics;
 } Net;

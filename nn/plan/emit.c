@@ -14,6 +14,8 @@ static void launch_loss(LaunchList *list, const Binding *binding, const Op *op) 
                      .precision = graph->spec.precision,
                      .label_smoothing = graph->spec.label_smoothing,
                      .step = binding->step,
+                     .class_weights = binding->class_weights,
+                     .label_sets = binding->label_sets,
                      .gradient = bound(binding, op->writes[0]),
                      .probabilities = bound(binding, op->writes[1]),
                      .tally = binding->tally};

@@ -159,6 +159,8 @@ struct Binding {
     char *homes[HOME_COUNT];
     const StepState *step;
     Tally *tally;
+    const float *class_weights; /* like the next, as in cu/loss.h */
+    const uint8_t *label_sets;
     const Loader *loader; /* NULL: plan no launch for the input */
 };
 

@@ -146,8 +146,8 @@ TEST(batchnorm_gradients_of_a_short_shard_match_finite_differences) {
 
 static double mean_loss(void *gradient) {
     Tally tally = {0};
-    loss_reference(
-        &(LossArgs){x, (int32_t[]){4, 9}, 3, OUTPUTS, 10, PRECISION_FP32, 0.2F, &short_step, gradient, NULL, &tally});
+    loss_reference(&(LossArgs){x, (int32_t[]){4, 9}, 3, OUTPUTS, 10, PRECISION_FP32, 0.2F, &short_step,
+                               .gradient = gradient, .tally = &tally});
     return tally.loss / short_step.global_samples;
 }
 
