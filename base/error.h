@@ -21,11 +21,17 @@ void error_set(Error *error, Status status, const char *format, ...) PRINTF_LIKE
 #define fail(error, ...) (error_set(error, STATUS_BAD_INPUT, __VA_ARGS__), false)
 #define fail_run(error, ...) (error_set(error, STATUS_FAILED, __VA_ARGS__), false)
 
+/* To stderr, as plain text like all that follows. */
+void error_print(const Error *error);
+
 /* Prints to stderr and exits with STATUS_FAILED, from any thread, without waiting for the others. */
 _Noreturn void fatal(const char *format, ...) PRINTF_LIKE(1);
 
 /* The same, with the error's own status: for bad input that only turns up in the middle of a run. */
 _Noreturn void fatal_error(const Error *error);
+
+/* A file for those two to remove, or NULL. Borrows the path. */
+void error_remove_at_end(const char *path);
 
 /* From now on, those two and warning() begin with this, such as "rank 2 (node7)". Call it before there are workers. */
 void error_name_speaker(const char *name);

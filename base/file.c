@@ -4,14 +4,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { FIRST_READ_BYTES = 1 << 16 };
+enum { FIRST_READ_BYTES = 1 << 16, MAX_LINKS = 40 };
 
 bool file_exists(const char *path) { return access(path, F_OK) == 0; }
 
@@ -20,13 +22,37 @@ bool file_is_folder(const char *path) {
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+static char *folder_of(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? heap_format("%.*s", (int)(slash - path) + 1, path) : heap_format("./");
+}
+
+static const char *name_of(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Where a chain of symbolic links ends, whether or not there is a file yet. For free(). */
+static char *follow_links(const char *path) {
+    char *current = heap_copy(path), target[PATH_MAX];
+    for (int links = 0; links < MAX_LINKS; links++) {
+        ssize_t length = readlink(current, target, sizeof target);
+        if (length <= 0) break;
+        char *folder = folder_of(current);
+        free(current);
+        current = heap_format("%s%.*s", target[0] == '/' ? "" : folder, (int)length, target);
+        free(folder);
+    }
+    return current;
+}
+
 /* Without links or dots, for free(). NULL if not even its folder exists. */
 static char *true_path(const char *path) {
     char *whole = realpath(path, NULL);
     if (whole) return whole;
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    char *given = heap_format("%.*s.", (int)(name - path), path), *folder = realpath(given, NULL);
-    if (folder) whole = heap_format("%s/%s", folder, name);
+    char *target = follow_links(path), *given = folder_of(target), *folder = realpath(given, NULL);
+    if (folder) whole = heap_format("%s/%s", folder, name_of(target));
+    free(target);
     free(given);
     free(folder);
     return whole;
@@ -106,11 +132,6 @@ void file_unmap(FileMap *map) {
     *map = (FileMap){0};
 }
 
-static char *folder_of(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? heap_format("%.*s", (int)(slash - path) + 1, path) : heap_format("./");
-}
-
 static bool is_pipe_or_device(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
@@ -151,9 +172,7 @@ bool file_begin(const char *path, FileWriter *writer, Error *error) {
     if (file_is_folder(path) || path[strlen(path) - 1] == '/')
         return fail(error, "cannot write %s: it names a folder, not a file", path);
     bool direct = is_pipe_or_device(path);
-    struct stat link;
-    if (!direct && lstat(path, &link) == 0 && S_ISLNK(link.st_mode)) writer->target = realpath(path, NULL);
-    if (!writer->target) writer->target = heap_copy(path);
+    writer->target = direct ? heap_copy(path) : follow_links(path);
 
     int file = direct ? open(path, O_WRONLY | O_CLOEXEC) : open_replacement(writer);
     writer->stream = file < 0 ? NULL : fdopen(file, "wb");
@@ -228,4 +247,39 @@ bool file_make_folders(const char *path, Error *error) {
     }
     free(prefix);
     return done;
+}
+
+static bool still_names(const char *path, int file) {
+    struct stat named, opened;
+    return stat(path, &named) == 0 && fstat(file, &opened) == 0 && named.st_ino == opened.st_ino;
+}
+
+/* The lock is on a hidden file beside the target, since the target itself is replaced by each write. Its holder removes
+ * it, so one that was opened just before that has to be opened again. */
+bool file_lock(const char *path, FileLock *lock) {
+    char *target = follow_links(path), *folder = folder_of(target);
+    char *name = heap_format("%s.%.200s.lock", folder, name_of(target));
+    bool taken = false;
+    *lock = (FileLock){0};
+    for (int file; !lock->path && (file = open(name, O_CREAT | O_RDWR | O_CLOEXEC, 0666)) >= 0;) {
+        bool locked = flock(file, LOCK_EX | LOCK_NB) == 0;
+        taken = !locked && errno == EWOULDBLOCK;
+        if (!taken && (!locked || still_names(name, file))) *lock = (FileLock){heap_copy(name), file};
+        else close(file);
+        if (taken) break;
+    }
+    if (lock->path) error_remove_at_end(lock->path);
+    free(name);
+    free(folder);
+    free(target);
+    return !taken;
+}
+
+void file_unlock(FileLock *lock) {
+    if (!lock->path) return;
+    error_remove_at_end(NULL);
+    unlink(lock->path);
+    close(lock->descriptor);
+    free(lock->path);
+    *lock = (FileLock){0};
 }

@@ -53,3 +53,13 @@ bool file_check_writable(const char *path, Error *error);
 
 /* As `mkdir -p`. */
 bool file_make_folders(const char *path, Error *error);
+
+typedef struct {
+    char *path;
+    int descriptor;
+} FileLock;
+
+/* Claims a path, which need not exist, until file_unlock() or the end of the process. False if another process has
+ * claimed it. On a file system without locks every claim succeeds. */
+bool file_lock(const char *path, FileLock *lock);
+void file_unlock(FileLock *lock); /* also takes a zeroed one */

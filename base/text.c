@@ -109,3 +109,28 @@ char *text_cut_line(char **rest) {
     *end = 0;
     return line;
 }
+
+static const char BASE64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+char *base64_encode(const void *bytes, size_t size_bytes) {
+    char *text = NEW(char, (size_bytes + 2) / 3 * 4 + 1), *to = text;
+    for (size_t at = 0; at < size_bytes; at += 3) {
+        uint32_t group = 0;
+        for (size_t i = at; i < at + 3; i++) group = group << 8 | (i < size_bytes ? ((const uint8_t *)bytes)[i] : 0);
+        for (size_t i = 0; i < 4; i++) *to++ = (char)(at + i <= size_bytes ? BASE64[group >> (18 - 6 * i) & 63] : '=');
+    }
+    return text;
+}
+
+uint8_t *base64_decode(const char *text, size_t *size_bytes) {
+    size_t digits = strspn(text, BASE64), padding = strspn(text + digits, "=");
+    if (text[digits + padding] || padding > 2 || (digits + padding) % 4) return NULL;
+    uint8_t *bytes = NEW(uint8_t, digits);
+    uint32_t bits = 0;
+    *size_bytes = 0;
+    for (size_t i = 0; i < digits; i++) {
+        bits = bits << 6 | (uint32_t)(strchr(BASE64, text[i]) - BASE64);
+        if (i % 4) bytes[(*size_bytes)++] = (uint8_t)(bits >> (6 - 2 * (i % 4)));
+    }
+    return bytes;
+}

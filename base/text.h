@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* The bounds are included. On failure `value` stays as it was. */
@@ -42,3 +43,7 @@ void suggestion_consider(Suggestion *suggestion, const char *known);
 
 /* Like strsep(), for lines that end in LF, CRLF or CR. `*rest` must not be NULL, and becomes so after the last line. */
 char *text_cut_line(char **rest);
+
+/* Base64 with padding. Both results are for free(). The second is NULL if the text is anything else. */
+char *base64_encode(const void *bytes, size_t size_bytes);
+uint8_t *base64_decode(const char *text, size_t *size_bytes);

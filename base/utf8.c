@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <string.h>
+
 static int length_of(uint32_t code) { return 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000); }
 
 int utf8_length(const char *text, const char *end) {
@@ -23,4 +25,25 @@ char *utf8_put(char *to, uint32_t code) {
     *to++ = (char)(leads[rest] | code >> 6 * rest);
     while (rest-- > 0) *to++ = (char)(0x80 | (code >> 6 * rest & 0x3f));
     return to;
+}
+
+static bool steers(const uint8_t *bytes, int length) {
+    if (length == 1) return bytes[0] < ' ' || bytes[0] == 0x7f;
+    if (length == 2) return bytes[0] == 0xc2 && bytes[1] < 0xa0;
+    uint32_t code = (bytes[0] & 0xfU) << 12 | (bytes[1] & 0x3fU) << 6 | (bytes[2] & 0x3fU);
+    return length == 3 && ((code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069));
+}
+
+char *utf8_make_plain(char *text) {
+    char *to = text;
+    for (const char *from = text, *end = text + strlen(text); from < end;) {
+        int length = utf8_length(from, end);
+        bool plain = length && !steers((const uint8_t *)from, length);
+        if (plain) memmove(to, from, (size_t)length);
+        else *to = '?';
+        to += plain ? length : 1;
+        from += length ? length : 1;
+    }
+    *to = '\0';
+    return text;
 }

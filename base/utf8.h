@@ -10,6 +10,10 @@ int utf8_length(const char *text, const char *end);
 /* Writes up to four bytes, and returns their end. */
 char *utf8_put(char *to, uint32_t code);
 
+/* Replaces by '?' whatever could steer a terminal: control characters, marks that reverse the direction of writing,
+ * and bytes that are not UTF-8. Returns `text`. */
+char *utf8_make_plain(char *text);
+
 /* UTF-16 spells a character beyond U+FFFF as a pair of units. */
 static inline bool utf16_starts_pair(uint32_t unit) { return unit >> 10 == 0xd800 >> 10; }
 static inline bool utf16_ends_pair(uint32_t unit) { return unit >> 10 == 0xdc00 >> 10; }

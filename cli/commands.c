@@ -69,7 +69,7 @@ Status commands_run(const Command *const *commands, char *const *words) {
     if (world_open(&error) && dispatch(commands, words, &error) && flush_results(&error)) error.status = STATUS_DONE;
     fflush(stdout);
     world_finish(&error);
-    if (error.status != STATUS_DONE && world_is_first()) fprintf(stderr, "ringtrain: %s\n", error.message);
+    if (error.status != STATUS_DONE && world_is_first()) error_print(&error);
     world_close();
     return error.status;
 }

@@ -11,6 +11,8 @@
 #include "comm/ranks/accord.h"
 #include "comm/ranks/world.h"
 
+#include <signal.h>
+
 static const double SAMPLE_SECONDS = 0.5;
 
 typedef struct {
@@ -23,7 +25,7 @@ typedef struct {
     DeviceRequest devices;
     ExchangeOptions exchange;
     Output output;
-    bool balance, resume, profile, no_evaluation;
+    bool balance, resume, overwrite, profile, no_evaluation;
     Shares shares;
     const char *init, *save, *checkpoint, *page, *trace;
     int64_t checkpoint_every;
@@ -57,6 +59,8 @@ static const Option file_table[] = {
     {"checkpoint-every", "STEPS", "How often to write it. Default: after each epoch", FIELD(Settings, checkpoint_every),
      RANGE(1, 1e9)},
     {"resume", NULL, "Go on from the checkpoint, or start afresh if there is none yet", FIELD(Settings, resume)},
+    {"overwrite", NULL, "Allow replacing the checkpoint or the log of an earlier run, or the weights of --init",
+     FIELD(Settings, overwrite)},
     {0},
 };
 
@@ -86,13 +90,16 @@ static const OptionUse options[] = {
     {0},
 };
 
-static bool check_files(const Settings *settings, Error *error) {
+static bool check_files(const Settings *settings, FileLock *lock, Error *error) {
     const char *save = settings->save, *checkpoint = settings->checkpoint;
     if (!checkpoint && (settings->resume || settings->checkpoint_every))
         return fail(error, "%s needs --checkpoint FILE", settings->resume ? "--resume" : "--checkpoint-every");
     if (!world_is_first()) return true; /* it writes nothing */
     return check_output("save", save, error) && check_output("checkpoint", checkpoint, error) &&
-           check_output("report", settings->page, error) && check_output("trace", settings->trace, error);
+           check_output("report", settings->page, error) && check_output("trace", settings->trace, error) &&
+           (!checkpoint || file_lock(checkpoint, lock) ||
+            fail(error, "another run is using the checkpoint %s; stop that run, or give this one another --checkpoint",
+                 checkpoint));
 }
 
 static TrainOptions train_options(const Job *job, const Settings *settings) {
@@ -128,8 +135,6 @@ static bool run_watched(Trainer *trainer, TrainReport *report, const Settings *s
 static bool run_and_report(Trainer *trainer, TrainReport *report, const Settings *settings, Error *error) {
     report->facts = trainer_facts(trainer);
     if (world_is_first()) train_report_begin(report);
-    if (world_is_first() && settings->checkpoint && !settings->resume && file_exists(settings->checkpoint))
-        warning("%s will be replaced; --resume would go on from it", settings->checkpoint);
     if (!run_watched(trainer, report, settings, error)) return false;
     if (report->result.stopped)
         return fail_run(error, "stopped after step %s of %s; with --resume, the same command goes on from %s",
@@ -166,7 +171,9 @@ static bool run(Invocation *invocation, Error *error) {
     Settings *settings = invocation->settings;
     Job job = {.invocation = invocation, .flags = &settings->job};
     SharedFile init = {0}, checkpoint = {0};
-    bool done = check_files(settings, error) && share_file(&settings->init, &init, error) &&
+    FileLock lock = {0};
+    if (settings->save || settings->checkpoint) signal(SIGPIPE, SIG_IGN); /* the run outlives its `head` or `tee` */
+    bool done = check_files(settings, &lock, error) && share_file(&settings->init, &init, error) &&
                 (!settings->resume || share_file(&settings->checkpoint, &checkpoint, error)) &&
                 job_load_model(&job, settings->init, error) && job_open_training(&job, &settings->devices, error) &&
                 train(&job, settings, error);
@@ -174,6 +181,7 @@ static bool run(Invocation *invocation, Error *error) {
     job_close(&job);
     shared_file_close(&init);
     shared_file_close(&checkpoint);
+    file_unlock(&lock);
     return done;
 }
 

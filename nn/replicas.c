@@ -27,8 +27,7 @@ static size_t bytes_for(const Device *device, const NetSpec *spec, int32_t rows)
 
 static size_t room_on(const DeviceSet *devices, const Device *device) {
     size_t sharers = 0;
-    for (int i = 0; i < devices->count; i++)
-        sharers += devices->items[i].card == device->card && devices->items[i].host == device->host;
+    for (int i = 0; i < devices->count; i++) sharers += devices_share_card(&devices->items[i], device);
     device_enter(device);
     return arena_room_bytes() / (sharers ? sharers : 1);
 }

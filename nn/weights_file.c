@@ -120,6 +120,15 @@ void weights_file_close(WeightsFile *file) {
     *file = (WeightsFile){0};
 }
 
+bool weights_file_is_checkpoint(const char *path) {
+    Safetensors file;
+    Error ignored;
+    if (!safetensors_read(path, &file, &ignored)) return false;
+    bool is_checkpoint = safetensors_metadata(&file, "checkpoint.step");
+    safetensors_free(&file);
+    return is_checkpoint;
+}
+
 const StoredTensor *weights_file_find(const WeightsFile *file, const char *name, const char *suffix) {
     static const char *const prefixes[] = {"", "module.", "_orig_mod.", "module._orig_mod.", "_orig_mod.module."};
     const StoredTensor *tensor = NULL;

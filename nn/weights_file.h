@@ -19,6 +19,9 @@ typedef struct {
 bool weights_file_open(const char *path, WeightsFile *file, Error *error);
 void weights_file_close(WeightsFile *file);
 
+/* False too if it cannot be read. */
+bool weights_file_is_checkpoint(const char *path);
+
 /* NULL if there is none. Also finds it behind the prefixes that DistributedDataParallel and torch.compile add. */
 const StoredTensor *weights_file_find(const WeightsFile *file, const char *name, const char *suffix);
 

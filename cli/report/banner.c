@@ -1,6 +1,7 @@
 #include "cli/report/banner.h"
 
 #include "base/heap.h"
+#include "base/utf8.h"
 #include "cli/report/figure.h"
 #include "comm/ranks/world.h"
 
@@ -12,10 +13,11 @@ void banner_start(FILE *file, const char *label) { fprintf(file, "%-*s", BANNER_
 void banner_line(FILE *file, const char *label, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    banner_start(file, label);
-    vfprintf(file, format, arguments);
-    fputc('\n', file);
+    char *text = heap_vformat(format, arguments);
     va_end(arguments);
+    banner_start(file, label);
+    fprintf(file, "%s\n", utf8_make_plain(text));
+    free(text);
 }
 
 static bool all_alike(const DeviceSet *devices) {

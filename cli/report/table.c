@@ -1,10 +1,12 @@
 #include "cli/report/table.h"
 
 #include "base/heap.h"
+#include "base/utf8.h"
 
 #include <math.h>
 #include <stdarg.h>
 #include <string.h>
+#include <unistd.h>
 
 void table_text(Table *table, const char *format, ...) {
     va_list arguments;
@@ -35,10 +37,7 @@ char *table_cell_text(const Table *table, int row, int column) {
     if (!cell->text && isnan(cell->number)) return heap_format("-");
     if (!cell->text && decimals == PERCENT) return heap_format("%.1f%%", 100 * cell->number);
     if (!cell->text) return heap_format("%.*f", decimals, cell->number);
-    char *text = heap_copy(cell->text);
-    for (char *byte = text; *byte; byte++)
-        if ((unsigned char)*byte < ' ' || *byte == 0x7f) *byte = '?';
-    return text;
+    return utf8_make_plain(heap_copy(cell->text));
 }
 
 /* In characters of UTF-8. */
@@ -94,13 +93,14 @@ void table_print(const Table *table, FILE *file) {
     free(widths);
 }
 
-static void print_csv_cell(const Cell *cell, FILE *file) {
-    const char *text = cell->text;
-    if (!text) {
+/* A file or a pipe gets text as it is, and a terminal gets it plain. */
+static void print_csv_cell(const Cell *cell, bool terminal, FILE *file) {
+    if (!cell->text) {
         if (isfinite(cell->number)) fprintf(file, cell->number == rint(cell->number) ? "%.15g" : "%.9g", cell->number);
         return;
     }
-    const char *start = text + strspn(text, " ");
+    char *copy = heap_copy(cell->text);
+    const char *text = terminal ? utf8_make_plain(copy) : copy, *start = text + strspn(text, " ");
     bool formula = *start && strchr("=+-@\t\r\n", *start);
     const char *quote = formula || strpbrk(text, "\",;\t\r\n") ? "\"" : "";
     fprintf(file, "%s%s", quote, formula ? "'" : "");
@@ -109,15 +109,17 @@ static void print_csv_cell(const Cell *cell, FILE *file) {
         fputc(*text, file);
     }
     fputs(quote, file);
+    free(copy);
 }
 
 /* The keys, if `cells` is NULL. */
 static void print_csv_line(const Table *table, const Cell *cells, FILE *file) {
     const char *separator = "";
+    bool terminal = isatty(fileno(file));
     for (int i = 0; i < table_columns(table); i++) {
         if (!table->columns[i].key) continue;
         fputs(separator, file);
-        if (cells) print_csv_cell(&cells[i], file);
+        if (cells) print_csv_cell(&cells[i], terminal, file);
         else fputs(table->columns[i].key, file);
         separator = ",";
     }

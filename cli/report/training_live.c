@@ -1,7 +1,6 @@
 /* While training runs: the banner, the progress line, and keeping what the other reports need. */
 #include "cli/report/training.h"
 
-#include "base/file.h"
 #include "base/heap.h"
 #include "base/phrase.h"
 #include "cli/report/banner.h"
@@ -95,11 +94,8 @@ void train_report_print_banner(const TrainReport *report, FILE *file) {
 }
 
 void train_report_begin(TrainReport *report) {
-    const TrainOptions *options = report->options;
     train_report_print_banner(report, stderr);
     job_warn_if_slow(report->job, stderr);
-    if (options->checkpoint && !options->resume && file_exists(options->checkpoint))
-        warning("%s will be replaced; to go on from it, add --resume", options->checkpoint);
     fputc('\n', stderr);
     report->line = progress_start();
 }

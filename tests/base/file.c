@@ -76,3 +76,12 @@ TEST(replacing_keeps_links_and_permissions) {
     check_holds("real", "new");
     CHECK(stat("real", &status) == 0 && (status.st_mode & 0777) == 0600);
 }
+
+TEST(a_link_to_a_file_that_does_not_exist_yet_is_followed) {
+    Error error;
+    CHECK(mkdir("big", 0777) == 0 && symlink("inner", "big/outer") == 0 && symlink("big/outer", "link") == 0);
+    CHECK(file_is_same("link", "big/inner"));
+    CHECK_OK(file_write("link", "new", 3, &error), error);
+    check_holds("big/inner", "new");
+    CHECK(symlink("loop", "loop") == 0 && !file_check_writable("loop", &error));
+}

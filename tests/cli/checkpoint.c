@@ -106,10 +106,24 @@ TEST(resuming_on_other_workers_or_after_the_end) {
     CHECK_NEAR(member_number(again, "test_accuracy"), member_number(longer, "test_accuracy"), 0);
 }
 
-TEST(a_run_without_resume_warns_before_it_replaces_a_checkpoint) {
+TEST(a_checkpoint_is_replaced_only_by_resuming_or_on_request) {
     set_up();
-    const char *line = SIMULATED " --steps 2 --checkpoint state", *warning = "state will be replaced";
-    CHECK(!strstr(ringtrain_ok("%s", line)->err, warning));
-    CHECK(!strstr(ringtrain_ok("%s --resume", line)->err, warning));
-    CHECK_CONTAINS(ringtrain_ok("%s", line)->err, warning);
+    const char *line = SIMULATED " --steps 2";
+    ringtrain_ok("%s --checkpoint state", line);
+    CHECK(symlink("state", "alias") == 0);
+    ringtrain_refuses("add --resume to go on from it, or --overwrite", "%s --checkpoint alias", line);
+    ringtrain_refuses("--save would replace the checkpoint", "%s --save state", line);
+    ringtrain_refuses("--report would replace the checkpoint", "%s --report ./state", line);
+    ringtrain_ok("%s --checkpoint state --resume", line);
+    ringtrain_ok("%s --checkpoint state --overwrite --lr 0.1", line);
+}
+
+TEST(two_live_runs_cannot_share_a_checkpoint) {
+    set_up();
+    FileLock lock;
+    CHECK(file_lock("state", &lock) && symlink("state", "alias") == 0);
+    ringtrain_refuses("another run is using", SIMULATED " --steps 2 --checkpoint alias --resume");
+    file_unlock(&lock);
+    ringtrain_ok(SIMULATED " --steps 2 --checkpoint alias --resume");
+    CHECK(file_exists("state") && !file_exists(".state.lock"));
 }

@@ -4,6 +4,8 @@
 #include "base/heap.h"
 #include "nn/model.h"
 
+#include "tests/cli/fixtures.h"
+
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -92,7 +94,28 @@ TEST(outputs_are_checked_before_training) {
     ringtrain_refuses("--checkpoint and --report both name", "train --report new --checkpoint ./new");
     ringtrain_refuses("--report and --machine both name", "scale --machine box --report box");
     ringtrain_ok("train --model softmax --steps 1 --no-eval --devices sim --save softmax");
-    ringtrain_ok("train --init softmax --steps 1 --no-eval --devices sim --save softmax");
+    ringtrain_ok("train --model softmax --steps 1 --no-eval --devices sim --save softmax");
+    ringtrain_refuses("or add --overwrite", "train --init softmax --save softmax");
+    ringtrain_ok("train --init softmax --steps 1 --no-eval --devices sim --save softmax --overwrite");
+}
+
+TEST(no_output_replaces_an_input_however_it_is_spelt) {
+    write_csv_set("set", 2, 4);
+    write_text("net", "input 1x8x8\nlinear out=classes\n");
+    CHECK(rename("set/test.csv", "rows") == 0 && symlink("../rows", "set/test.csv") == 0);
+    ringtrain_refuses("--save and --model both name", "train --model net --save net");
+    ringtrain_refuses("--save and --data both name", "train --data rows --save rows");
+    ringtrain_refuses("part of --data set", "train --data set --save set/train.csv");
+    ringtrain_refuses("part of --data set", "train --data set --report rows --overwrite");
+    for (int i = 0; i < 2; i++)
+        ringtrain_ok("train --devices sim --model net --data set --save set/w --report set/r.html --trace set/t.json");
+}
+
+TEST(names_reach_the_terminal_as_plain_text) {
+    const char *name = "a\x1b[2J\xc2\x9b\x9b\xe2\x80\xae\n\xc3\xa9", *plain = "a?[2J????\xc3\xa9";
+    ringtrain_refuses(plain, "train --data '%s'", name);
+    write_csv_set(name, 2, 4);
+    CHECK_CONTAINS(ringtrain_ok("train --devices sim --model softmax --data '%s'", name)->err, plain);
 }
 
 static void write_idx(const char *path, int rank, int count, size_t missing_bytes) {
