@@ -3,6 +3,7 @@
 
 #include "base/counting.h"
 #include "base/heap.h"
+#include "base/phrase.h"
 #include "base/text.h"
 #include "cli/flags/groups.h"
 #include "cli/job.h"
@@ -23,7 +24,7 @@ typedef struct {
     DeviceRequest devices;
     Output output;
     const char *shapes;
-    int window, stride, pad;
+    int window, stride, pad, dilation, groups;
     bool average;
     Passes passes;
     double seconds;
@@ -37,7 +38,11 @@ static const Option shape_table[] = {
     {"window", "N", "The side of that convolution's or pool's window. Default: 3 for conv, 2 for pool",
      FIELD(Settings, window), RANGE(1, 1024)},
     {"stride", "N", "Default: 1 for conv, the window for pool", FIELD(Settings, stride), RANGE(1, 1024)},
-    {"pad", "N", "Default: (window - 1) / 2 for conv, 0 for pool", FIELD(Settings, pad), RANGE(0, 1024)},
+    {"pad", "N", "Default: dilation (window - 1) / 2 for conv, 0 for pool", FIELD(Settings, pad), RANGE(0, 1024)},
+    {"dilation", "N", "The distance between a convolution's taps", FIELD(Settings, dilation), RANGE(1, 1024),
+     .initial = "1"},
+    {"groups", "N", "The groups of a convolution's channels; as many as there are channels makes it depthwise",
+     FIELD(Settings, groups), RANGE(1, MAX_SIDE), .initial = "1"},
     {"average", NULL, "Pool by the average, not the maximum", FIELD(Settings, average)},
     {"pass", "auto|all|forward|data|weights",
      "The forward pass or one of its two gradients; auto is all, but only the product itself for gemm --shape",
@@ -63,7 +68,9 @@ static const struct {
     const char *form;
     int sides;
     const char *needless; /* the flags of --shape that mean nothing to it */
-} kinds[] = {{"MxNxK", 3, "window|stride|pad|average"}, {"NxHxWxCxK", 5, "average"}, {"NxHxWxC", 4, NULL}};
+} kinds[] = {{"MxNxK", 3, "window|stride|pad|dilation|groups|average"},
+             {"NxHxWxCxK", 5, "average"},
+             {"NxHxWxC", 4, "dilation|groups"}};
 
 static const char *const pass_names[TENSOR_ROLES] = {"forward", "data", "weights"};
 
@@ -80,7 +87,7 @@ typedef struct {
 } Bench;
 
 static bool check_flags(const Bench *bench, Error *error) {
-    static const char *const shape_flags[] = {"window", "stride", "pad", "average"};
+    static const char *const shape_flags[] = {"window", "stride", "pad", "dilation", "groups", "average"};
     bool shapes = bench->settings->shapes != NULL;
     if (shapes && (invocation_given(bench->invocation, "model") || invocation_given(bench->invocation, "batch-size")))
         return fail(error, "--shape takes the place of --model and --batch-size");
@@ -107,14 +114,20 @@ static bool parse_sides(const char *text, KernelKind kind, int *sides, Error *er
 static LayerSize size_of_shape(const Bench *bench, const int *sides) {
     const Settings *settings = bench->settings;
     if (bench->kind == KERNEL_GEMM)
-        return (LayerSize){KERNEL_GEMM, {sides[0], 1, 1, sides[2]}, sides[1], .window = {1, 1, 1, 0}};
+        return (LayerSize){
+            KERNEL_GEMM, {sides[0], 1, 1, sides[2]}, sides[1], .window = WINDOW_OF(1, 1, 1, 0), .groups = 1};
     bool pool = bench->kind == KERNEL_POOL;
     int side = settings->window ? settings->window : pool ? 2 : 3;
-    Window window = pool ? (Window){side, side, side, 0} : (Window){side, side, 1, (side - 1) / 2};
-    if (settings->stride) window.stride = settings->stride;
-    if (invocation_given(bench->invocation, "pad")) window.pad = settings->pad;
-    return (LayerSize){
-        bench->kind, {sides[0], sides[1], sides[2], sides[3]}, sides[pool ? 3 : 4], window, settings->average};
+    int stride = settings->stride ? settings->stride : pool ? side : 1;
+    int pad = pool ? 0 : settings->dilation * (side - 1) / 2;
+    if (invocation_given(bench->invocation, "pad")) pad = settings->pad;
+    Window window = {side, side, stride, stride, pad, pad, settings->dilation, settings->dilation};
+    return (LayerSize){bench->kind,
+                       {sides[0], sides[1], sides[2], sides[3]},
+                       sides[pool ? 3 : 4],
+                       window,
+                       .groups = settings->groups,
+                       .average = settings->average};
 }
 
 static unsigned wanted_passes(const Bench *bench) {
@@ -153,13 +166,41 @@ static bool choose_workloads(Bench *bench, Error *error) {
     return bench->workloads.count || fail(error, "there is no such %s layer or pass to time", invocation->operands[0]);
 }
 
-static const Column columns[] = {
-    {"name", NULL, TEXT},      {"layer", "layer", TEXT}, {"pass", "pass", TEXT},
-    {"shape", "shape", TEXT},  {NULL, "window", TEXT},   {"window_h", NULL, 0},
-    {"window_w", NULL, 0},     {"stride", NULL, 0},      {"pad", NULL, 0},
-    {"operation", NULL, TEXT}, {"count", "layers", 0},   {"ms", "time (ms)", 4},
-    {"tflops", "TFLOP/s", 2},  {"gbps", "GB/s", 0},      {"ceiling_share", "of ceiling", PERCENT},
-    {"error", NULL, 0},        {NULL, "error", TEXT},    {0}};
+static const Column columns[] = {{"name", NULL, TEXT},
+                                 {"layer", "layer", TEXT},
+                                 {"pass", "pass", TEXT},
+                                 {"shape", "shape", TEXT},
+                                 {NULL, "window", TEXT},
+                                 {"window_h", NULL, 0},
+                                 {"window_w", NULL, 0},
+                                 {"stride", NULL, 0},
+                                 {"pad", NULL, 0},
+                                 {"operation", NULL, TEXT},
+                                 {"count", "layers", 0},
+                                 {"ms", "time (ms)", 4},
+                                 {"tflops", "TFLOP/s", 2},
+                                 {"gbps", "GB/s", 0},
+                                 {"ceiling_share", "of ceiling", PERCENT},
+                                 {"error", NULL, 0},
+                                 {NULL, "error", TEXT},
+                                 {"stride_w", NULL, 0},
+                                 {"pad_w", NULL, 0},
+                                 {"dilation", NULL, 0},
+                                 {"dilation_w", NULL, 0},
+                                 {"groups", NULL, 0},
+                                 {0}};
+
+static void add_window_text(Table *table, const Conv *conv) {
+    Window window = conv->window;
+    char text[128] = "";
+    PHRASE_ADD(text, "", "%dx%d stride %d", window.h, window.w, window.stride_h);
+    if (window.stride_w != window.stride_h) PHRASE_ADD(text, "x", "%d", window.stride_w);
+    PHRASE_ADD(text, " ", "pad %d", window.pad_h);
+    if (window.pad_w != window.pad_h) PHRASE_ADD(text, "x", "%d", window.pad_w);
+    if (window_is_dilated(window)) PHRASE_ADD(text, " ", "dilation %dx%d", window.dilation_h, window.dilation_w);
+    if (conv->groups > 1) PHRASE_ADD(text, " ", "groups %d", conv->groups);
+    table_text(table, "%s", text);
+}
 
 static void add_description(Table *table, const Workload *workload) {
     Shape x = workload->conv.x;
@@ -172,9 +213,9 @@ static void add_description(Table *table, const Workload *workload) {
     else if (workload->kind == KERNEL_CONV) table_text(table, "%dx%dx%dx%dx%d", x.n, x.h, x.w, inputs, outputs);
     else table_text(table, "%dx%dx%dx%d", x.n, x.h, x.w, inputs);
     if (workload->kind == KERNEL_GEMM) table_number(table, NAN);
-    else table_text(table, "%dx%d stride %d pad %d", window.h, window.w, window.stride, window.pad);
+    else add_window_text(table, &workload->conv);
     table_number(table, window.h), table_number(table, window.w);
-    table_number(table, window.stride), table_number(table, window.pad);
+    table_number(table, window.stride_h), table_number(table, window.pad_h);
     const char *const operations[] = {"gemm", "conv", workload->average ? "avgpool" : "maxpool"};
     table_text(table, "%s", operations[workload->kind]);
     table_number(table, workload->count);
@@ -188,6 +229,10 @@ static void add_row(Bench *bench, const Workload *workload, Measurement measured
     table_number(table, workload_bytes(workload) / measured.ms / 1e6);
     table_number(table, ceiling_share(bench->ceiling, workload, measured.ms));
     table_number(table, measured.error), table_text(table, "%.1e", measured.error);
+    Window window = workload->conv.window;
+    table_number(table, window.stride_w), table_number(table, window.pad_w);
+    table_number(table, window.dilation_h), table_number(table, window.dilation_w);
+    table_number(table, workload->conv.groups);
     bench->total_ms += workload->count * measured.ms;
     if (!measured.correct && !bench->wrong) bench->wrong = workload;
 }

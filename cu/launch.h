@@ -35,7 +35,7 @@ typedef struct {
     uint32_t stride;
 } TensorView;
 
-enum { MAX_DEFINES = 48, MAX_ARGS_BYTES = 320, MAX_VIEWS = 2 };
+enum { MAX_DEFINES = 64, MAX_ARGS_BYTES = 512, MAX_VIEWS = 2 };
 
 typedef struct {
     const char *source; /* such as "cu/conv/tiled.cu"; NULL for a reference */
@@ -75,6 +75,14 @@ Launch *launch_reference(LaunchList *list, const char *name, void (*reference)(c
 /* DEFINES(launch, {"TILE_M", 128}, {"STAGES", 4}) */
 #define DEFINES(launch, ...) launch_define(launch, (const Define[]){__VA_ARGS__, {NULL, 0}})
 void launch_define(Launch *launch, const Define *defines);
+
+/* A window, as entries of such a list. */
+#define WINDOW_DEFINES(window)                                                                                         \
+    {"WINDOW_H", (window).h}, {"WINDOW_W", (window).w}, {"STRIDE_H", (window).stride_h},                               \
+        {"STRIDE_W", (window).stride_w}, {"PAD_H", (window).pad_h}, {"PAD_W", (window).pad_w},                         \
+        {"DILATION_H", (window).dilation_h}, {                                                                         \
+        "DILATION_W", (window).dilation_w                                                                              \
+    }
 
 /* Aligned to 1 KiB, with any contents. */
 void *launch_scratch(LaunchList *list, size_t bytes);

@@ -41,8 +41,8 @@ static void visit_image(const Pass *pass, int image, float *x, float *y, Visit *
         for (int column = 0; column < pool->y.w; column++) {
             int64_t at = ((int64_t)row * pool->y.w + column) * pool->y.c;
             Meeting meeting = {.y = y + at, .choices = choices + at, .channels = pool->y.c, .first = true};
-            visit_window(pool, row * window.stride - window.pad, column * window.stride - window.pad, x, meeting,
-                         visit);
+            visit_window(pool, row * window.stride_h - window.pad_h, column * window.stride_w - window.pad_w, x,
+                         meeting, visit);
         }
 }
 
@@ -76,13 +76,26 @@ static void divide_by_window(const PoolArgs *pool, float *values) {
     for (int64_t i = 0; i < values_per_image(pool->epilogue.shape); i++) values[i] *= share;
 }
 
+/* Makes up for the taps that do not count in the averages at the edges. */
+static void rescale_edges(const PoolArgs *pool, float *y) {
+    Window window = pool->window;
+    int pad_h = pool->skips_padding ? 0 : window.pad_h, pad_w = pool->skips_padding ? 0 : window.pad_w;
+    for (int row = 0; row < pool->y.h; row++)
+        for (int column = 0; column < pool->y.w; column++, y += pool->y.c) {
+            int taps = pool_counted_taps(row * window.stride_h - window.pad_h, window.h, pool->x.h, pad_h) *
+                       pool_counted_taps(column * window.stride_w - window.pad_w, window.w, pool->x.w, pad_w);
+            for (int c = 0; taps < window_taps(window) && c < pool->y.c; c++)
+                y[c] *= (float)window_taps(window) / (float)taps;
+        }
+}
+
 static void forward_image(const void *context, int image, float *y) {
     const Pass *pass = context;
     const PoolArgs *pool = pass->pool;
     reference_load_image(pass->in, pool->in, pool->epilogue.precision, pool->x, image);
     memset(y, 0, (size_t)values_per_image(pool->y) * sizeof *y);
     visit_image(pass, image, pass->in, y, pool->average ? add_to_y : keep_larger);
-    if (pool->average) divide_by_window(pool, y);
+    if (pool->average) rescale_edges(pool, y), divide_by_window(pool, y);
 }
 
 static void backward_image(const void *context, int image, float *dx) {
@@ -90,6 +103,7 @@ static void backward_image(const void *context, int image, float *dx) {
     const PoolArgs *pool = pass->pool;
     reference_load_image(pass->in, pool->in, pool->epilogue.precision, pool->y, image);
     memset(dx, 0, (size_t)values_per_image(pool->x) * sizeof *dx);
+    if (pool->average) rescale_edges(pool, pass->in);
     visit_image(pass, image, dx, pass->in, pool->average ? add_to_x : add_to_winner);
     if (pool->average) divide_by_window(pool, dx);
 }
@@ -118,18 +132,16 @@ static int32_t cover(int side, int stride, int windows) { return (int32_t)smalle
 
 static void plan_kernel(LaunchList *list, const char *entry, const PoolArgs *args, bool forward) {
     Window window = args->window;
-    assert(args->average || window.h * window.w <= MAX_POOL_PLACES);
+    assert(!window_is_dilated(window) && (args->average || window_taps(window) <= MAX_POOL_PLACES));
     const Define defines[] = {{"X_H", args->x.h},
                               {"X_W", args->x.w},
                               {"Y_H", args->y.h},
                               {"Y_W", args->y.w},
-                              {"WINDOW_H", window.h},
-                              {"WINDOW_W", window.w},
-                              {"STRIDE", window.stride},
-                              {"PAD", window.pad},
-                              {"COVER_H", cover(window.h, window.stride, args->y.h)},
-                              {"COVER_W", cover(window.w, window.stride, args->y.w)},
+                              WINDOW_DEFINES(window),
+                              {"COVER_H", cover(window.h, window.stride_h, args->y.h)},
+                              {"COVER_W", cover(window.w, window.stride_w, args->y.w)},
                               {"AVERAGE", args->average},
+                              {"SKIPS_PADDING", args->skips_padding},
                               {"KEEP_CHOICES", args->choices != NULL},
                               {0}};
     epilogue_stream(list, (StreamKernel){"cu/pool.cu", entry, args, sizeof *args, &args->epilogue, defines, forward});
@@ -142,7 +154,8 @@ void pool_forward_launch(LaunchList *list, const PoolArgs *args) {
 
 static bool suits_cells(const PoolArgs *args) {
     Window window = args->window;
-    return !args->average && window.stride == 2 && window.h <= 4 && window.w <= 4 && !args->epilogue.pool;
+    return !args->average && window.stride_h == 2 && window.stride_w == 2 && window.h <= 4 && window.w <= 4 &&
+           !args->epilogue.pool;
 }
 
 void pool_backward_launch(LaunchList *list, const PoolArgs *args) {

@@ -8,6 +8,11 @@
 
 constexpr int PLACES = WINDOW_H * WINDOW_W;
 
+// How far the last windows reach beyond the image.
+constexpr int OVER_H = (Y_H - 1) * STRIDE_H - PAD_H + WINDOW_H - X_H,
+              OVER_W = (Y_W - 1) * STRIDE_W - PAD_W + WINDOW_W - X_W;
+constexpr bool ALL_INSIDE = PAD_H == 0 && PAD_W == 0 && OVER_H <= 0 && OVER_W <= 0;
+
 struct Position {
     int image, row, column;
 };
@@ -31,6 +36,16 @@ INLINE Floats divide_by_window(Floats sums) {
     return sums;
 }
 
+// Makes up for the taps that do not count in an average at the edge.
+INLINE Floats rescale(Floats values, int top, int left) {
+    if (SKIPS_PADDING ? ALL_INSIDE : OVER_H <= PAD_H && OVER_W <= PAD_W) return values;
+    int taps = pool_counted_taps(top, WINDOW_H, X_H, SKIPS_PADDING ? 0 : PAD_H) *
+               pool_counted_taps(left, WINDOW_W, X_W, SKIPS_PADDING ? 0 : PAD_W);
+#pragma unroll
+    for (int i = 0; i < VECTOR; i++) values[i] *= (float)PLACES / (float)taps;
+    return values;
+}
+
 #ifdef ENTRY_pool_forward
 
 INLINE Floats average(const PoolArgs &args, Position corner) {
@@ -38,12 +53,12 @@ INLINE Floats average(const PoolArgs &args, Position corner) {
 #pragma unroll(PLACES <= 16 ? PLACES : 8)
     for (int place = 0; place < PLACES; place++) {
         int row = corner.row + place / WINDOW_W, column = corner.column + place % WINDOW_W;
-        bool inside = PAD == 0 || ((uint32_t)row < X_H && (uint32_t)column < X_W);
+        bool inside = ALL_INSIDE || ((uint32_t)row < X_H && (uint32_t)column < X_W);
         Floats x = read(args.in, nearest_pixel<X_H, X_W>(corner.image, row, column));
 #pragma unroll
         for (int i = 0; i < VECTOR; i++) sums[i] += inside ? x[i] : 0;
     }
-    return divide_by_window(sums);
+    return divide_by_window(rescale(sums, corner.row, corner.column));
 }
 
 // A pixel of the window, with its place in it. For a place in the padding that is the nearest pixel inside, which then
@@ -53,7 +68,7 @@ struct Candidate {
     uint32_t place;
     METHOD Candidate(const PoolArgs &args, Position corner, int wanted) {
         int row = corner.row + wanted / WINDOW_W, column = corner.column + wanted % WINDOW_W;
-        if (PAD) row = min(max(row, 0), X_H - 1), column = min(max(column, 0), X_W - 1);
+        if (!ALL_INSIDE) row = min(max(row, 0), X_H - 1), column = min(max(column, 0), X_W - 1);
         value = load_vector(args.in, ((corner.image * X_H + row) * X_W + column) * PIXEL_VECTORS + stream_vector());
         place = (row - corner.row) * WINDOW_W + column - corner.column;
     }
@@ -80,7 +95,7 @@ extern "C" __global__ void STREAM_BOUNDS pool_forward(const PoolArgs args) {
     grid_dependency_wait();
     stream_through(args.epilogue, [&](uint32_t pixel) {
         Position y = position_of<Y_H, Y_W>(pixel);
-        Position corner = {y.image, y.row * STRIDE - PAD, y.column * STRIDE - PAD};
+        Position corner = {y.image, y.row * STRIDE_H - PAD_H, y.column * STRIDE_W - PAD_W};
         return AVERAGE ? average(args, corner) : maximum(args, corner, pixel);
     });
 }
@@ -97,7 +112,8 @@ struct Share {
     METHOD void load(const PoolArgs &args, int image, int row, int column) {
         uint32_t pixel = nearest_pixel<Y_H, Y_W>(image, row, column);
         dy = read(args.in, pixel);
-        if (!AVERAGE) choices = *choices_of(args, pixel);
+        if (AVERAGE) dy = rescale(dy, row * STRIDE_H - PAD_H, column * STRIDE_W - PAD_W);
+        else choices = *choices_of(args, pixel);
     }
 
     // Adds to the channels for which `place` counted.
@@ -118,13 +134,13 @@ struct Share {
 // The windows that may cover a pixel are the last COVER_H x COVER_W that start at or before it.
 INLINE Floats gather(const PoolArgs &args, Position x) {
     constexpr int COVERS = COVER_H * COVER_W;
-    int top = min((x.row + PAD) / STRIDE, Y_H - 1) - (COVER_H - 1);
-    int left = min((x.column + PAD) / STRIDE, Y_W - 1) - (COVER_W - 1);
+    int top = min((x.row + PAD_H) / STRIDE_H, Y_H - 1) - (COVER_H - 1);
+    int left = min((x.column + PAD_W) / STRIDE_W, Y_W - 1) - (COVER_W - 1);
     Floats dx = {};
 #pragma unroll(COVERS <= 9 ? COVERS : 4)
     for (int window = 0; window < COVERS; window++) {
         int row = top + window / COVER_W, column = left + window % COVER_W;
-        int place_row = x.row + PAD - row * STRIDE, place_column = x.column + PAD - column * STRIDE;
+        int place_row = x.row + PAD_H - row * STRIDE_H, place_column = x.column + PAD_W - column * STRIDE_W;
         bool covers = row >= 0 && column >= 0 && place_row < WINDOW_H && place_column < WINDOW_W;
         Share share;
         share.load(args, x.image, row, column);
@@ -145,12 +161,14 @@ extern "C" __global__ void STREAM_BOUNDS pool_backward(const PoolArgs args) {
 // The usual overlapping maximum, 3x3 at stride 2, would be bound by instructions that way. But the four pixels of a
 // 2x2 cell of the padded image lie under the same four windows, at places known when compiling. So a thread takes a
 // cell.
-constexpr uint32_t CELLS_H = (X_H + PAD + 1) / 2, CELLS_W = (X_W + PAD + 1) / 2;
+constexpr uint32_t CELLS_H = (X_H + PAD_H + 1) / 2, CELLS_W = (X_W + PAD_W + 1) / 2;
 
 INLINE void finish_cell(const PoolArgs &args, Output &output, Position cell) {
     Share shares[4];
     Output::Operands operands[4];
-    auto x_of = [&](int i) { return Position{cell.image, 2 * cell.row + i / 2 - PAD, 2 * cell.column + i % 2 - PAD}; };
+    auto x_of = [&](int i) {
+        return Position{cell.image, 2 * cell.row + i / 2 - PAD_H, 2 * cell.column + i % 2 - PAD_W};
+    };
     auto pixel_of = [&](int i) { return nearest_pixel<X_H, X_W>(cell.image, x_of(i).row, x_of(i).column); };
 #pragma unroll
     for (int i = 0; i < 4; i++) {

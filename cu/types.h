@@ -28,10 +28,15 @@ typedef struct {
     int32_t n, h, w, c;
 } Shape;
 
-/* A filter or pooling window. */
+/* A filter or pooling window of h x w taps, which lie `dilation` pixels apart. The padding is that above and to the
+ * left of the image. How far windows hang over the other two edges follows from the size of the output. */
 typedef struct {
-    int32_t h, w, stride, pad;
+    int32_t h, w, stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w;
 } Window;
+
+/* Initialises a window that moves alike along both axes and is not dilated. */
+#define WINDOW_OF(h, w, stride, pad)                                                                                   \
+    { h, w, stride, stride, pad, pad, 1, 1 }
 
 /* All that changes from step to step. It lives on the device, so that one recorded graph serves every step. */
 typedef struct {
@@ -51,3 +56,24 @@ SHARED_INLINE int64_t shape_pixels(Shape shape) { return (int64_t)shape.n * shap
 SHARED_INLINE int64_t shape_values(Shape shape) { return shape_pixels(shape) * shape.c; }
 SHARED_INLINE int64_t values_per_image(Shape shape) { return (int64_t)shape.h * shape.w * shape.c; }
 SHARED_INLINE int32_t precision_bytes(Precision precision) { return precision == PRECISION_BF16 ? 2 : 4; }
+
+SHARED_INLINE int32_t window_taps(Window window) { return window.h * window.w; }
+SHARED_INLINE bool window_is_dilated(Window window) { return window.dilation_h > 1 || window.dilation_w > 1; }
+
+/* The pixels from the first tap to the last. */
+SHARED_INLINE int32_t window_span_h(Window window) { return (window.h - 1) * window.dilation_h + 1; }
+SHARED_INLINE int32_t window_span_w(Window window) { return (window.w - 1) * window.dilation_w + 1; }
+
+/* How many windows fit along one side, or 0. With `ceil_mode` the last may hang over the padding, provided that it
+ * starts inside the image. */
+SHARED_INLINE int32_t window_stops(int32_t side, int32_t span, int32_t stride, int32_t pad, bool ceil_mode) {
+    int32_t room = side + 2 * pad - span + (ceil_mode ? stride - 1 : 0);
+    if (room < 0) return 0;
+    return room / stride + (ceil_mode && room / stride * stride >= side + pad ? 0 : 1);
+}
+
+SHARED_INLINE Shape window_output_shape(Shape x, Window window, int32_t channels, bool ceil_mode) {
+    Shape y = {x.n, window_stops(x.h, window_span_h(window), window.stride_h, window.pad_h, ceil_mode),
+               window_stops(x.w, window_span_w(window), window.stride_w, window.pad_w, ceil_mode), channels};
+    return y;
+}

@@ -1,4 +1,5 @@
-/* Convolution and its two gradients. Activations are NHWC. Weights are [y.c][window.h][window.w][x.c]. */
+/* Convolution and its two gradients. Activations are NHWC. Weights are [y.c][window.h][window.w][channels of
+ * one group of x, in whole vectors]. cu/depthwise/ has the kernels for groups of one channel. */
 #pragma once
 
 #include "cu/epilogue/epilogue.h"
@@ -7,6 +8,7 @@ typedef struct {
     Shape x, y; /* the layer's input and output */
     Window window;
     int32_t x_channels, y_channels; /* those in use. The rest of x.c and y.c are zero, so a kernel may skip them */
+    int32_t groups; /* each equal part of x_channels makes its own part of y_channels; 1 for an ordinary layer */
 } Conv;
 
 /* Forward: `in` is x, and the epilogue takes y. Data gradient: `in` is dy, and the epilogue takes dx. */
@@ -23,10 +25,36 @@ typedef struct {
     Precision precision;
 } ConvWeightsArgs;
 
-/* The stored values under the window, and so in one filter. */
-SHARED_INLINE int64_t conv_patch_values(const Conv *conv) {
-    return (int64_t)conv->window.h * conv->window.w * conv->x.c;
+/* The stored channels of one tap of a filter. */
+SHARED_INLINE int32_t conv_tap_values(const Conv *conv) {
+    return (conv->x_channels / conv->groups + VECTOR - 1) / VECTOR * VECTOR;
 }
+
+/* The stored values of one filter. */
+SHARED_INLINE int64_t conv_patch_values(const Conv *conv) {
+    return (int64_t)window_taps(conv->window) * conv_tap_values(conv);
+}
+
+/* The matrix kernels take neighbouring groups together, as a bundle: an ordinary convolution from `x` channels to `y`
+ * channels whose weights are zero off the diagonal (grouped.c). The last bundle may be short. A convolution without
+ * groups is one bundle. */
+typedef struct {
+    int32_t x, y;
+} Bundle;
+
+SHARED_INLINE int32_t common_divisor(int32_t a, int32_t b) {
+    while (b) {
+        int32_t rest = a % b;
+        a = b, b = rest;
+    }
+    return a;
+}
+
+/* For the kernels that turn weights into bundles, [y.c][taps][bundle.x], and a gradient of bundles back. */
+typedef struct {
+    const void *from;
+    void *to;
+} BundleArgs;
 
 #ifndef __CUDACC_RTC__
 #include "cu/launch.h"
@@ -37,6 +65,18 @@ void conv_weight_gradient_launch(LaunchList *list, const ConvWeightsArgs *args);
 
 /* Of any one of the three passes, without the channels that only fill vectors. */
 double conv_flops(const Conv *conv);
+
+/* Grouped convolutions. The planners below expect weights in bundles, and make gradients in bundles. */
+
+Bundle conv_bundle(const Conv *conv);
+static inline bool conv_has_bundles(const Conv *conv) { return conv_bundle(conv).y < conv->y.c; }
+size_t conv_bundled_values(const Conv *conv);
+void conv_bundle_launch(LaunchList *list, const Conv *conv, Precision precision, BundleArgs weights);
+void conv_unbundle_launch(LaunchList *list, const Conv *conv, BundleArgs gradient);
+
+void grouped_forward_reference(const ConvArgs *args);
+void grouped_data_gradient_reference(const ConvArgs *args);
+void grouped_weight_gradient_reference(const ConvWeightsArgs *args);
 
 /* The references of convolution and its gradients. */
 

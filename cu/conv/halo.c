@@ -42,13 +42,19 @@ typedef struct {
     int64_t ring_bytes;
 } Layout;
 
-/* Shares out shared memory. The weights of a layer from 64 channels to 64 stay in it. */
-static Layout lay_out(Target target, const ConvArgs *args, int64_t chunks, Tile tile) {
+/* Shares out shared memory. The weights of a layer or a bundle from 64 channels to 64 stay in it. */
+static Layout lay_out(Target target, const ConvArgs *args, Channels channels, Tile tile) {
     Window window = args->conv.window;
     int taps = window.h * window.w;
-    bool wide = args->epilogue.shape.c > CHUNK, resident = !wide && chunks == 1 && taps <= MOST_RESIDENT_TAPS;
-    Layout layout = {
-        tile, .jobs = {.width = LINE_PIXELS * tile.h, .parts = 1, .cluster = 1, .wide = wide, .clocks = INFINITY}};
+    int64_t chunks = divide_up(channels.summed, CHUNK);
+    bool wide = takes_two_chunks(args->epilogue.shape.c, channels),
+         resident = !wide && chunks == 1 && taps <= MOST_RESIDENT_TAPS;
+    Layout layout = {tile, .jobs = {.width = LINE_PIXELS * tile.h,
+                                    .parts = 1,
+                                    .cluster = 1,
+                                    .wide = wide,
+                                    .keeps_weights = resident,
+                                    .clocks = INFINITY}};
     layout.pixel_stages = wide ? 2 : resident ? 3 : 4;
     layout.weight_stages = resident ? taps : 4;
 
@@ -63,35 +69,35 @@ static Layout lay_out(Target target, const ConvArgs *args, int64_t chunks, Tile 
     return layout;
 }
 
+static bool slides_by_one(Window window) {
+    return window.stride_h == 1 && window.stride_w == 1 && !window_is_dilated(window);
+}
+
 bool halo_launch_if_faster(LaunchList *list, const ConvArgs *args, bool reverse, double rival_clocks) {
     Window window = args->conv.window;
-    if (window.stride != 1 || window.h * window.w == 1 || window.h * window.w > MOST_TAPS) return false;
+    if (!slides_by_one(window) || window_taps(window) == 1 || window_taps(window) > MOST_TAPS) return false;
+    Bundle bundle = conv_bundle(&args->conv);
+    Channels channels = channels_of(bundle.x, bundle.y, reverse);
     Shape in = reverse ? args->conv.y : args->conv.x, out = args->epilogue.shape;
     if (args->epilogue.pool) rival_clocks += hopper_memory_clocks(list->target, 4.0 * (double)shape_values(out));
 
     Layout best = {.jobs.clocks = rival_clocks};
     for (int w = LINE_PIXELS; w >= 2; w /= 2)
         for (int h = 32; h >= 4; h -= 2) {
-            Layout layout = lay_out(list->target, args, divide_up(in.c, CHUNK), (Tile){w, h});
+            Layout layout = lay_out(list->target, args, channels, (Tile){w, h});
             if (layout.jobs.clocks < best.jobs.clocks) best = layout;
         }
     if (!best.tile.w) return false;
 
-    JobKernel kernel = {"cu/conv/halo.cu",
-                        "conv_halo",
-                        best.jobs,
-                        &args->epilogue,
-                        .pools = true,
-                        .transposed = reverse,
-                        .phases = 1,
-                        .summed_channels = in.c,
-                        .ring_bytes = best.ring_bytes};
+    JobKernel kernel = {"cu/conv/halo.cu", "conv_halo",          best.jobs,
+                        &args->epilogue,   .pools = true,        .transposed = reverse,
+                        .phases = 1,       .channels = channels, .ring_bytes = best.ring_bytes};
     kernel.pixels = halo_view(args->in, in, best.tile, window);
-    kernel.weights = weights_view(args->weights, args->conv.y.c, (int64_t)window.h * window.w, args->conv.x.c);
+    kernel.weights = weights_view(args->weights, args->conv.y.c, window_taps(window), bundle.x);
     jobs_launch(list, &kernel,
                 (const Define[]){TILE_DEFINES(best.tile, out, window),
-                                 {"PAD_Y", reverse ? window.h - 1 - window.pad : window.pad},
-                                 {"PAD_X", reverse ? window.w - 1 - window.pad : window.pad},
+                                 {"PAD_Y", reverse ? window.h - 1 - window.pad_h : window.pad_h},
+                                 {"PAD_X", reverse ? window.w - 1 - window.pad_w : window.pad_w},
                                  {"PIXEL_STAGES", best.pixel_stages},
                                  {"WEIGHT_STAGES", best.weight_stages},
                                  {NULL, 0}});
@@ -99,9 +105,10 @@ bool halo_launch_if_faster(LaunchList *list, const ConvArgs *args, bool reverse,
 }
 
 static Pieces weight_pieces(Target target, const Conv *conv, Tile tile) {
-    Pieces pieces = {conv->y.c,          9,           conv->x.c,         .width = 3 * CHUNK, .consumers = 3,
+    Bundle bundle = conv_bundle(conv);
+    Pieces pieces = {conv->y.c,          9,           {bundle.x, bundle.y}, .width = 3 * CHUNK, .consumers = 3,
                      .threads = 3 * 128, .stages = 4, .clocks = INFINITY};
-    pieces.pieces = divide_up(conv->y.c, CHUNK) * divide_up(conv->x.c, CHUNK);
+    pieces.pieces = divide_up(conv->y.c, CHUNK) * divide_up(bundle.x, CHUNK);
     pieces.stage_bytes = (int64_t)tile.h * ATOM_BYTES + halo_bytes(tile, conv->window);
     /* The three squares of B overlap. compute-sanitizer takes them to lie one after another, and needs room for that.
      */
@@ -114,7 +121,7 @@ static Pieces weight_pieces(Target target, const Conv *conv, Tile tile) {
 
 bool halo_weights_launch_if_faster(LaunchList *list, const ConvWeightsArgs *args, double rival_clocks) {
     const Conv *conv = &args->conv;
-    if (conv->window.stride != 1 || conv->window.h != 3 || conv->window.w != 3) return false;
+    if (!slides_by_one(conv->window) || conv->window.h != 3 || conv->window.w != 3) return false;
 
     Tile tile = {0};
     Pieces best = {.clocks = rival_clocks};
@@ -130,11 +137,11 @@ bool halo_weights_launch_if_faster(LaunchList *list, const ConvWeightsArgs *args
                           best,
                           args->gradient,
                           halo_view(args->x, conv->x, tile, conv->window),
-                          halo_view(args->dy, conv->y, tile, (Window){1, 1, 1, 0})};
+                          halo_view(args->dy, conv->y, tile, (Window)WINDOW_OF(1, 1, 1, 0))};
     pieces_launch(list, &kernel,
                   (const Define[]){TILE_DEFINES(tile, conv->y, conv->window),
-                                   {"PAD_Y", conv->window.pad},
-                                   {"PAD_X", conv->window.pad},
+                                   {"PAD_Y", conv->window.pad_h},
+                                   {"PAD_X", conv->window.pad_w},
                                    {NULL, 0}});
     return true;
 }

@@ -7,7 +7,7 @@
 #include "cu/hopper/ring.cuh"
 
 constexpr uint32_t TAPS = WINDOW_H * WINDOW_W;
-constexpr bool RESIDENT = WEIGHT_STAGES == TAPS * CHUNKS && JOB_COLUMNS == 1;
+constexpr bool RESIDENT = WEIGHT_STAGES == TAPS * CHUNKS && BAND == JOB_COLUMNS && BLOCKS % BAND == 0;
 
 typedef Ring<PIXEL_STAGES, HALO_BUFFER_BYTES> PixelRing;
 typedef Ring<WEIGHT_STAGES, JOB_CHANNELS * ROW_BYTES> WeightRing;
@@ -40,7 +40,9 @@ INLINE void produce_pixels(PixelRing ring, const TensorMap &map) {
         for (uint32_t chunk = 0; chunk < CHUNKS; chunk++)
             for (uint32_t i = 0; i < JOB_TILES; i++, item++) {
                 ring.reserve(item, HALO_BYTES);
-                Tile(Job(index).tile_of(i)).load_halo(ring.buffer(item), map, ring.full(item), chunk * CHUNK);
+                Job job(index);
+                Tile(job.tile_of(i))
+                    .load_halo(ring.buffer(item), map, ring.full(item), (job.first_chunk() + chunk) * CHUNK);
             }
 }
 

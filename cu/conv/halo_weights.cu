@@ -29,7 +29,7 @@ INLINE void load_tile(TileRing ring, const TensorMap &x, const TensorMap &dy, ui
         Tile tile(index);
         ring.reserve(item, DY_BYTES + HALO_BYTES);
         tma_load(ring.buffer(item), dy, ring.full(item), first_k(), tile.n, tile.x, tile.y);
-        tile.load_halo(ring.buffer(item) + DY_BYTES, x, ring.full(item), first_c());
+        tile.load_halo(ring.buffer(item) + DY_BYTES, x, ring.full(item), bundle_of(first_k()) * INPUTS + first_c());
     }
     __syncwarp();
 }

@@ -7,12 +7,17 @@
 
 static const char SOURCE[] = "cu/conv/hopper.cu";
 
-static bool is_gemm(Window window) { return window.h == 1 && window.w == 1 && window.stride == 1 && window.pad == 0; }
+static bool is_gemm(const Conv *conv) {
+    Window window = conv->window;
+    return window_taps(window) == 1 && window.stride_h == 1 && window.stride_w == 1 && conv->x.h == conv->y.h &&
+           conv->x.w == conv->y.w && window.pad_h == 0 && window.pad_w == 0 && !conv_has_bundles(conv);
+}
 
 /* TMA's limits; and a tap takes a whole chunk of channels, which is a waste where there are only a few. */
 static bool suits_im2col(const Conv *conv, Shape gathered) {
     Window window = conv->window;
-    return gathered.c > 2 * VECTOR && window.stride <= 8 && window.pad < 64 && window.h <= 64 && window.w <= 64;
+    return gathered.c > 2 * VECTOR && window.stride_h == window.stride_w && window.stride_h <= 8 &&
+           larger(window.pad_h, window.pad_w) < 64 && larger(window_span_h(window), window_span_w(window)) <= 64;
 }
 
 /* The stops of TMA's walk over an image: h by w of them, `stride` apart, from (first_y, first_x). */
@@ -35,35 +40,34 @@ static TensorView im2col_view(const void *data, Shape in, Walk walk, int box_row
 
 #define WALK_DEFINES(walk, conv, pixels)                                                                               \
     {"GRID_H", (walk).h}, {"GRID_W", (walk).w}, {"FIRST_Y", (walk).first_y}, {"FIRST_X", (walk).first_x},              \
-        {"WINDOW_H", (conv)->window.h}, {"WINDOW_W", (conv)->window.w}, {"STRIDE", (conv)->window.stride},             \
-        {"PAD", (conv)->window.pad}, {"X_H", (conv)->x.h}, {                                                           \
-        "PIXELS", (int32_t)(pixels)                                                                                    \
-    }
+        {"X_H", (conv)->x.h}, {"PIXELS", (int32_t)(pixels)}, WINDOW_DEFINES((conv)->window)
 
 static Walk forward_walk(const Conv *conv) {
-    return (Walk){conv->y.h, conv->y.w, conv->window.stride, -conv->window.pad, -conv->window.pad};
+    return (Walk){conv->y.h, conv->y.w, conv->window.stride_h, -conv->window.pad_h, -conv->window.pad_w};
 }
 
 /* One stop for each STRIDE x STRIDE block of x. The first lies on the earliest line of dy that any phase reads. */
 static Walk reverse_walk(const Conv *conv) {
     Window window = conv->window;
-    int stride = window.stride, last = window.pad / stride;
+    int stride = window.stride_h;
     return (Walk){(int)divide_up(conv->x.h, stride), (int)divide_up(conv->x.w, stride), 1,
-                  last - (window.h - 1) / stride, last - (window.w - 1) / stride};
+                  window.pad_h / stride - (window_span_h(window) - 1) / stride,
+                  window.pad_w / stride - (window_span_w(window) - 1) / stride};
 }
 
 static bool plan_product(LaunchList *list, const ConvArgs *args, bool reverse) {
     const Conv *conv = &args->conv;
     Shape in = reverse ? conv->y : conv->x;
-    if (is_gemm(conv->window))
+    if (is_gemm(conv))
         return gemm_hopper(list, &(GemmArgs){args->in, args->weights, (int32_t)shape_pixels(in), args->epilogue.shape.c,
                                              in.c, reverse, args->epilogue});
-    if (!suits_im2col(conv, in)) return false;
+    int taps = window_taps(conv->window), phases = reverse ? conv->window.stride_h * conv->window.stride_w : 1;
+    if (!suits_im2col(conv, in) || (phases > 1 && window_is_dilated(conv->window))) return false;
 
     Walk walk = reverse ? reverse_walk(conv) : forward_walk(conv);
-    int taps = conv->window.h * conv->window.w, phases = reverse ? conv->window.stride * conv->window.stride : 1;
+    Channels channels = channels_of(conv_bundle(conv).x, conv_bundle(conv).y, reverse);
     int64_t pixels = (int64_t)in.n * walk.h * walk.w;
-    Jobs jobs = product_choose(list->target, &args->epilogue, pixels, in.c, taps, phases);
+    Jobs jobs = product_choose(list->target, &args->epilogue, pixels, channels, taps, phases);
     if (halo_launch_if_faster(list, args, reverse, jobs.clocks)) return true;
 
     JobKernel kernel = {SOURCE,
@@ -72,9 +76,9 @@ static bool plan_product(LaunchList *list, const ConvArgs *args, bool reverse) {
                         &args->epilogue,
                         .transposed = reverse,
                         .phases = phases,
-                        .summed_channels = in.c};
+                        .channels = channels};
     kernel.pixels = im2col_view(args->in, in, walk, product_box_rows(jobs));
-    kernel.weights = weights_view(args->weights, conv->y.c, taps, conv->x.c);
+    kernel.weights = weights_view(args->weights, conv->y.c, taps, conv_bundle(conv).x);
     product_launch(list, kernel, (const Define[]){WALK_DEFINES(walk, conv, pixels), {NULL, 0}});
     return true;
 }
@@ -85,12 +89,14 @@ bool conv_data_gradient_hopper(LaunchList *list, const ConvArgs *args) { return 
 bool conv_weight_gradient_hopper(LaunchList *list, const ConvWeightsArgs *args) {
     const Conv *conv = &args->conv;
     int64_t pixels = shape_pixels(conv->y);
-    if (is_gemm(conv->window))
+    if (is_gemm(conv))
         return outer_hopper(list, &(OuterArgs){args->dy, args->x, conv->y.c, conv->x.c, (int32_t)pixels,
                                                args->precision, .out = args->gradient});
     if (!suits_im2col(conv, conv->x)) return false;
 
-    Pieces pieces = outer_choose(list->target, pixels, conv->y.c, conv->window.h * conv->window.w, conv->x.c);
+    Bundle bundle = conv_bundle(conv);
+    Pieces pieces =
+        outer_choose(list->target, pixels, conv->y.c, window_taps(conv->window), (Channels){bundle.x, bundle.y});
     if (halo_weights_launch_if_faster(list, args, pieces.clocks)) return true;
 
     Walk walk = forward_walk(conv);

@@ -3,6 +3,8 @@
 #include "cu/epilogue/epilogue.h"
 #include "cu/hopper/ptx.cuh"
 
+constexpr int STRIDE = STRIDE_H; // the same along both axes
+
 struct Stop {
     int n, y, x;
     METHOD explicit Stop(uint32_t index)
@@ -17,7 +19,7 @@ struct Patches {
     METHOD uint32_t weight_tap(uint32_t tap) const { return tap; }
     METHOD void load(uint32_t to, const TensorMap &map, uint32_t barrier, uint32_t tap, uint32_t chunk) const {
         tma_load_im2col(to, map, barrier, chunk * CHUNK, first.x * STRIDE + FIRST_X, first.y * STRIDE + FIRST_Y,
-                        first.n, tap % WINDOW_W, tap / WINDOW_W);
+                        first.n, tap % WINDOW_W * DILATION_W, tap / WINDOW_W * DILATION_H);
     }
 };
 
@@ -46,17 +48,18 @@ extern "C" __global__ void OUTER_BOUNDS conv_weight_gradient(float *partials, TE
 // Input line STRIDE * y + parity is reached by the taps r = (parity + PAD) % STRIDE + STRIDE * i, from output line
 // y + (parity + PAD) / STRIDE - i. So each of the STRIDE x STRIDE parities, a phase, is a stride-1 convolution of dy
 // with some of the taps, and no zero is ever multiplied. For 3x3 at stride 2 the phases have 1, 2, 2 and 4 taps.
-template <uint32_t WINDOW, int FIRST> struct Axis {
+// Only a window of stride 1 may be dilated.
+template <uint32_t WINDOW, int PAD, int DILATION, int FIRST> struct Axis {
     int reach;
     constexpr METHOD explicit Axis(uint32_t parity) : reach(parity + PAD) {}
     constexpr METHOD uint32_t taps() const { return (WINDOW + STRIDE - 1 - reach % STRIDE) / STRIDE; }
     METHOD uint32_t weight_tap(uint32_t i) const { return reach % STRIDE + STRIDE * i; }
-    METHOD int offset(int i) const { return reach / STRIDE - i - FIRST; }
+    METHOD int offset(int i) const { return reach / STRIDE - i * DILATION - FIRST; }
 };
 
 struct ReversePatches {
-    typedef Axis<WINDOW_H, FIRST_Y> Down;
-    typedef Axis<WINDOW_W, FIRST_X> Across;
+    typedef Axis<WINDOW_H, PAD_H, DILATION_H, FIRST_Y> Down;
+    typedef Axis<WINDOW_W, PAD_W, DILATION_W, FIRST_X> Across;
     Stop first;
     Down down;
     Across across;

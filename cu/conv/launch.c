@@ -4,7 +4,8 @@
 #include "cu/epilogue/epilogue.h"
 
 double conv_flops(const Conv *conv) {
-    return 2.0 * (double)shape_pixels(conv->y) * conv->window.h * conv->window.w * conv->x_channels * conv->y_channels;
+    return 2.0 * (double)shape_pixels(conv->y) * window_taps(conv->window) * conv->x_channels * conv->y_channels /
+           conv->groups;
 }
 
 static double weight_values(const Conv *conv) { return (double)(conv->y.c * conv_patch_values(conv)); }
@@ -51,19 +52,38 @@ static const Planners planners[] = {
     {TIER_CPU, forward_cpu, data_gradient_cpu, weight_gradient_cpu},
 };
 
+static bool needs_bundling(const LaunchList *list, const Conv *conv) {
+    return conv->groups > 1 && list->target.tier != TIER_CPU;
+}
+
+static ConvArgs with_bundled_weights(LaunchList *list, ConvArgs args) {
+    if (!needs_bundling(list, &args.conv)) return args;
+    Precision precision = args.epilogue.precision;
+    void *bundled = launch_scratch(list, conv_bundled_values(&args.conv) * (size_t)precision_bytes(precision));
+    conv_bundle_launch(list, &args.conv, precision, (BundleArgs){args.weights, bundled});
+    args.weights = bundled;
+    return args;
+}
+
 void conv_forward_launch(LaunchList *list, const ConvArgs *args) {
+    ConvArgs own = with_bundled_weights(list, *args);
     for (const Planners *row = planners;; row++)
-        if (tier_serves(row->tier, list->target, args->epilogue.precision) && row->forward(list, args)) return;
+        if (tier_serves(row->tier, list->target, args->epilogue.precision) && row->forward(list, &own)) return;
 }
 
 void conv_data_gradient_launch(LaunchList *list, const ConvArgs *args) {
+    ConvArgs own = with_bundled_weights(list, *args);
     for (const Planners *row = planners;; row++)
         if (tier_serves(row->tier, list->target, args->epilogue.precision) && row->data_gradient &&
-            row->data_gradient(list, args))
+            row->data_gradient(list, &own))
             return;
 }
 
 void conv_weight_gradient_launch(LaunchList *list, const ConvWeightsArgs *args) {
+    ConvWeightsArgs own = *args;
+    bool bundled = needs_bundling(list, &args->conv);
+    if (bundled) own.gradient = launch_scratch(list, conv_bundled_values(&args->conv) * sizeof(float));
     for (const Planners *row = planners;; row++)
-        if (tier_serves(row->tier, list->target, args->precision) && row->weight_gradient(list, args)) return;
+        if (tier_serves(row->tier, list->target, args->precision) && row->weight_gradient(list, &own)) break;
+    if (bundled) conv_unbundle_launch(list, &args->conv, (BundleArgs){own.gradient, args->gradient});
 }

@@ -25,15 +25,19 @@ typedef struct {
 
 static Canvas canvas_create(const Conv *conv, int channels) {
     Window window = conv->window;
-    Shape shape = {1, conv->x.h + 2 * window.pad, conv->x.w + 2 * window.pad, channels};
+    int64_t h = larger(window.pad_h + conv->x.h, (conv->y.h - 1) * window.stride_h + window_span_h(window));
+    int64_t w = larger(window.pad_w + conv->x.w, (conv->y.w - 1) * window.stride_w + window_span_w(window));
+    Shape shape = {1, (int32_t)h, (int32_t)w, channels};
     Canvas canvas = {*conv, shape, reference_alloc(values_per_image(shape), sizeof(float)),
                      axis_strided((int64_t)conv->y.h * conv->y.w, 0),
                      axis_strided((int64_t)window.h * window.w * channels, 0)};
     int64_t pitch = (int64_t)shape.w * channels, window_pitch = (int64_t)window.w * channels;
     for (int64_t p = 0; p < canvas.origins.count; p++)
-        canvas.origins.offsets[p] = (p / conv->y.w * pitch + p % conv->y.w * channels) * window.stride;
+        canvas.origins.offsets[p] =
+            p / conv->y.w * window.stride_h * pitch + p % conv->y.w * window.stride_w * channels;
     for (int64_t t = 0; t < canvas.taps.count; t++)
-        canvas.taps.offsets[t] = t / window_pitch * pitch + t % window_pitch;
+        canvas.taps.offsets[t] = t / window_pitch * window.dilation_h * pitch +
+                                 t % window_pitch / channels * window.dilation_w * channels + t % channels;
     return canvas;
 }
 
@@ -43,8 +47,8 @@ static void canvas_free(Canvas *canvas) {
 
 /* Where row y of the image starts. */
 static float *canvas_row(const Canvas *canvas, int64_t y) {
-    int pad = canvas->conv.window.pad;
-    return canvas->values + ((y + pad) * canvas->shape.w + pad) * canvas->shape.c;
+    Window window = canvas->conv.window;
+    return canvas->values + ((y + window.pad_h) * canvas->shape.w + window.pad_w) * canvas->shape.c;
 }
 
 static void canvas_load(const Canvas *canvas, const void *x, Precision precision, int64_t image) {
@@ -82,8 +86,7 @@ static void forward_image(const void *context, int image, float *y) {
                            .columns = filters, .b_pitch = filters, .out_pitch = filters});
 }
 
-void conv_forward_reference(const void *args) {
-    const ConvArgs *pass = args;
+static void dense_forward(const ConvArgs *pass) {
     const Conv *conv = &pass->conv;
     Canvas canvas = canvas_create(conv, conv->x_channels);
     float *weights = reference_alloc(canvas.taps.count * conv->y.c, sizeof(float));
@@ -98,8 +101,7 @@ void conv_forward_reference(const void *args) {
     canvas_free(&canvas);
 }
 
-void conv_weight_gradient_reference(const void *args) {
-    const ConvWeightsArgs *pass = args;
+static void dense_weight_gradient(const ConvWeightsArgs *pass) {
     const Conv *conv = &pass->conv;
     int filters = conv->y.c;
     Canvas canvas = canvas_create(conv, conv->x_channels);
@@ -127,7 +129,8 @@ typedef struct {
 } Backward;
 
 static void add_patch(const Canvas *canvas, int64_t pixel, const float *restrict patch) {
-    int64_t length = (int64_t)canvas->conv.window.w * canvas->shape.c;
+    Window window = canvas->conv.window;
+    int64_t length = (int64_t)(window.dilation_w == 1 ? window.w : 1) * canvas->shape.c; /* of a run without gaps */
     for (int64_t t = 0; t < canvas->taps.count; t += length) {
         float *row = canvas->values + canvas->origins.offsets[pixel] + canvas->taps.offsets[t];
         for (int64_t i = 0; i < length; i++) row[i] += patch[t + i];
@@ -152,8 +155,7 @@ static void backward_image(const void *context, int image, float *dx) {
         memcpy(dx + row * x.w * x.c, canvas_row(canvas, row), (size_t)x.w * x.c * sizeof *dx);
 }
 
-void conv_data_gradient_reference(const void *args) {
-    const ConvArgs *pass = args;
+static void dense_data_gradient(const ConvArgs *pass) {
     const Conv *conv = &pass->conv;
     int64_t taps = conv_patch_values(conv);
     float *dy = reference_alloc((int64_t)PATCH_BATCH * conv->y.c, sizeof(float));
@@ -170,4 +172,19 @@ void conv_data_gradient_reference(const void *args) {
     epilogue_run(&pass->epilogue, backward_image, &backward);
     canvas_free(&backward.canvas);
     free(patches.out), free(patches.depth.offsets), free(patches.rows.offsets), free(dy);
+}
+
+void conv_forward_reference(const void *args) {
+    const ConvArgs *pass = args;
+    (pass->conv.groups > 1 ? grouped_forward_reference : dense_forward)(pass);
+}
+
+void conv_data_gradient_reference(const void *args) {
+    const ConvArgs *pass = args;
+    (pass->conv.groups > 1 ? grouped_data_gradient_reference : dense_data_gradient)(pass);
+}
+
+void conv_weight_gradient_reference(const void *args) {
+    const ConvWeightsArgs *pass = args;
+    (pass->conv.groups > 1 ? grouped_weight_gradient_reference : dense_weight_gradient)(pass);
 }

@@ -12,8 +12,9 @@ typedef struct {
 
 static bool is_stem(const Conv *conv) {
     Window window = conv->window;
-    return conv->x.c == VECTOR && conv->x_channels <= MOST_CHANNELS && window.stride <= MOST_STRIDE &&
-           window.h <= MOST_WINDOW && window.w <= MOST_WINDOW;
+    return conv->x.c == VECTOR && conv->x_channels <= MOST_CHANNELS && window.stride_w <= MOST_STRIDE &&
+           !window_is_dilated(window) && window.stride_h <= MOST_STRIDE && window.h <= MOST_WINDOW &&
+           window.w <= MOST_WINDOW;
 }
 
 /* The dynamic shared memory that a block can have on every card of the mma tier, beside that of an epilogue's sums. */
@@ -24,9 +25,9 @@ static int room_bytes(StemTile tile, bool sums) {
 static int64_t pairs(Window window) { return window.h * divide_up(window.w, 2); }
 
 static int64_t halo_vectors(Window window, StemTile tile) {
-    int phases = window.stride % 2 ? window.stride : window.stride / 2;
-    int run = TILE_W + (window.w - 1) / 2 * 2 / window.stride;
-    return ((tile.h - 1) * window.stride + window.h) * phases * run;
+    int phases = window.stride_w % 2 ? window.stride_w : window.stride_w / 2;
+    int run = TILE_W + (window.w - 1) / 2 * 2 / window.stride_w;
+    return ((tile.h - 1) * window.stride_h + window.h) * phases * run;
 }
 
 /* Blocks stay, so there are as many for each tile of channels as fill the card once. */

@@ -13,16 +13,16 @@
 
 constexpr uint32_t TILE_W = 16, THREADS = 32 * WARPS;
 constexpr uint32_t PAIRS_W = (WINDOW_W + 1) / 2, PAIRS = WINDOW_H * PAIRS_W;
-constexpr uint32_t SPACING = 2 - STRIDE % 2, PHASES = STRIDE / SPACING; // pairs start at every SPACING-th pixel
-constexpr uint32_t RUN = TILE_W + 2 * (PAIRS_W - 1) / STRIDE;           // pairs of one phase in one row
-constexpr uint32_t HALO_W = PHASES * RUN, HALO_H = (TILE_H - 1) * STRIDE + WINDOW_H, HALO_VECTORS = HALO_H * HALO_W;
+constexpr uint32_t SPACING = 2 - STRIDE_W % 2, PHASES = STRIDE_W / SPACING; // pairs start at every SPACING-th pixel
+constexpr uint32_t RUN = TILE_W + 2 * (PAIRS_W - 1) / STRIDE_W;             // pairs of one phase in one row
+constexpr uint32_t HALO_W = PHASES * RUN, HALO_H = (TILE_H - 1) * STRIDE_H + WINDOW_H, HALO_VECTORS = HALO_H * HALO_W;
 
 // Where the halo has a pair of taps for the tile's pixel (y, x): pixel_offset(y, x) + pair_offset(pair).
-INLINE uint32_t pixel_offset(uint32_t y, uint32_t x) { return y * STRIDE * HALO_W + x; }
+INLINE uint32_t pixel_offset(uint32_t y, uint32_t x) { return y * STRIDE_H * HALO_W + x; }
 
 INLINE uint32_t pair_offset(uint32_t pair) {
     uint32_t right = pair % PAIRS_W * 2;
-    return pair / PAIRS_W * HALO_W + right % STRIDE / SPACING * RUN + right / STRIDE;
+    return pair / PAIRS_W * HALO_W + right % STRIDE_W / SPACING * RUN + right / STRIDE_W;
 }
 
 struct Tile {
@@ -44,7 +44,7 @@ INLINE void fetch_halo(uint4 *halo, const void *images, Tile tile) {
     constexpr uint32_t DOWN = THREADS / (2 * HALO_W);
     uint32_t top = threadIdx.x / (2 * HALO_W), pair = threadIdx.x / 2 % HALO_W, half = threadIdx.x % 2;
     if (top >= DOWN) return;
-    uint32_t y = tile.y * STRIDE - PAD + top, x = tile.x * STRIDE - PAD + pair * SPACING + half;
+    uint32_t y = tile.y * STRIDE_H - PAD_H + top, x = tile.x * STRIDE_W - PAD_W + pair * SPACING + half;
     const uint4 *from = (const uint4 *)images + (int32_t)((tile.image * X_H + y) * X_W + x);
     uint2 *to = (uint2 *)(halo + top * HALO_W + pair % PHASES * RUN + pair / PHASES) + half;
 #pragma unroll

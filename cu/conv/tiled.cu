@@ -8,7 +8,7 @@
 extern "C" __global__ void TILE_BOUNDS conv_forward(const ConvArgs args) {
     grid_dependency_wait();
     auto order = [](uint32_t row) { return WITH_POOL ? window_pixel<(Y_W + 1) / 2>(row / 4, row % 4) : row; };
-    Patches<decltype(order)> patches = {args.in, order};
+    Patches<decltype(order)> patches = {args.in, order, bundle_of_y(this_tile().n)};
     to_epilogue(multiply<false, false>(patches, Dense<SIZE_K>{args.weights}), args.epilogue);
 }
 #endif
@@ -17,10 +17,10 @@ extern "C" __global__ void TILE_BOUNDS conv_forward(const ConvArgs args) {
 
 extern "C" __global__ void TILE_BOUNDS conv_data_gradient(const ConvArgs args) {
     grid_dependency_wait();
-    uint32_t problem = this_tile().problem;
-    Phase phase = {{problem / STRIDE}, {problem % STRIDE}};
-    Product product =
-        multiply<false, true>(BackPatches{args.in, phase}, BackWeights{args.weights, phase}, phase.size_k());
+    uint32_t problem = this_tile().problem, bundle = bundle_of_x(this_tile().n);
+    Phase phase = {{problem / STRIDE_W}, {problem % STRIDE_W}};
+    Product product = multiply<false, true>(BackPatches{args.in, phase, bundle},
+                                            BackWeights{args.weights, phase, bundle}, phase.size_k());
     to_epilogue(product, args.epilogue, PhaseRows{phase});
 }
 #endif
@@ -31,7 +31,7 @@ extern "C" __global__ void TILE_BOUNDS conv_data_gradient(const ConvArgs args) {
 extern "C" __global__ void TILE_BOUNDS conv_weight_gradient(const ConvWeightsArgs args) {
     grid_dependency_wait();
     auto order = [](uint32_t row) { return row; };
-    Patches<decltype(order)> patches = {args.x, order};
+    Patches<decltype(order)> patches = {args.x, order, bundle_of_y(this_tile().m)};
     to_floats(multiply<true, true>(Dense<Y_C>{args.dy}, patches), args.gradient);
 }
 #endif

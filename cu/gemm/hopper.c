@@ -14,13 +14,13 @@ bool gemm_hopper(LaunchList *list, const GemmArgs *args) {
     if (by_map && epilogue.bias) return false;
     if (by_map) epilogue = (Epilogue){.shape = {args->m, 1, 1, args->n}, .precision = PRECISION_BF16};
 
-    Jobs jobs = product_choose(list->target, &epilogue, args->m, args->k, 1, 1);
+    Channels channels = {args->k, args->n};
+    Jobs jobs = product_choose(list->target, &epilogue, args->m, channels, 1, 1);
     if (too_few_tiles(jobs, list->target, args->k)) return false;
     if (by_map) epilogue.out = launch_scratch(list, (size_t)shape_values(epilogue.shape) * sizeof(uint16_t));
 
-    JobKernel kernel = {
-        "cu/gemm/hopper.cu",       "gemm", jobs, &epilogue, .transposed = args->b_transposed, .phases = 1,
-        .summed_channels = args->k};
+    JobKernel kernel = {"cu/gemm/hopper.cu", "gemm", jobs, &epilogue, .transposed = args->b_transposed, .phases = 1,
+                        .channels = channels};
     kernel.pixels = matrix_view(args->a, args->m, args->k, product_box_rows(jobs));
     kernel.weights =
         args->b_transposed ? weights_view(args->b, args->k, 1, args->n) : weights_view(args->b, args->n, 1, args->k);
@@ -34,7 +34,7 @@ bool outer_hopper(LaunchList *list, const OuterArgs *args) {
     if (!args->out) return false;
     PieceKernel kernel = {"cu/gemm/hopper.cu",
                           "outer",
-                          outer_choose(list->target, args->k, args->m, 1, args->n),
+                          outer_choose(list->target, args->k, args->m, 1, (Channels){args->n, args->m}),
                           args->out,
                           matrix_view(args->b, args->k, args->n, CHUNK),
                           matrix_view(args->a, args->k, args->m, CHUNK)};

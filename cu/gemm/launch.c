@@ -24,7 +24,8 @@ static bool outer_cpu(LaunchList *list, const OuterArgs *args) {
 
 static bool gemm_tiled(LaunchList *list, const GemmArgs *args) {
     Precision precision = args->epilogue.precision;
-    TiledKernel kernel = {"cu/gemm/tiled.cu", "gemm", args, sizeof *args, args->m, args->n, args->k, 1, precision};
+    TiledKernel kernel = {"cu/gemm/tiled.cu",    "gemm", args, sizeof *args, args->m, args->n, args->k, 1,
+                          .precision = precision};
     Launch *launch = tiled_to_epilogue(list, &kernel, &args->epilogue, false);
     DEFINES(launch, {"B_IS_TRANSPOSED", args->b_transposed});
     return true;
@@ -32,7 +33,8 @@ static bool gemm_tiled(LaunchList *list, const GemmArgs *args) {
 
 static bool outer_tiled(LaunchList *list, const OuterArgs *args) {
     const char *entry = args->out ? "outer" : "outer_update";
-    TiledKernel kernel = {"cu/gemm/tiled.cu", entry, args, sizeof *args, args->m, args->n, args->k, 1, args->precision};
+    TiledKernel kernel = {"cu/gemm/tiled.cu",          entry, args, sizeof *args, args->m, args->n, args->k, 1,
+                          .precision = args->precision};
     if (args->out) tiled_to_floats(list, &kernel, &args->out);
     else update_define(tiled_to_update(list, &kernel), &args->update);
     return true;

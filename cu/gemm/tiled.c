@@ -13,7 +13,7 @@ static Tier tier_of(const LaunchList *list, const TiledKernel *kernel) {
 }
 
 static Tiling choose(const LaunchList *list, const TiledKernel *kernel, int most_splits) {
-    TileWork work = {kernel->m, kernel->n, kernel->k, kernel->problems, most_splits};
+    TileWork work = {kernel->m, kernel->n, kernel->k, kernel->problems, most_splits, kernel->unit_m, kernel->unit_n};
     return tiling_choose(tier_of(list, kernel), list->target.sm_count, &work);
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     int64_t m, n, k;
     int problems;
     Precision precision;
+    int unit_m, unit_n; /* as in TileWork */
 } TiledKernel;
 
 /* Each adds the kernel and whatever must follow it, and returns the kernel's launch for further constants.

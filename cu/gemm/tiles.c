@@ -62,6 +62,7 @@ Tiling tiling_choose(Tier tier, int sm_count, const TileWork *work) {
     Tiling best = {0};
     double least = INFINITY;
     for (const TileShape *tile = tile_shapes(tier); tile->m; tile++) {
+        if (work->unit_m % tile->m || work->unit_n % tile->n) continue;
         int64_t most_splits = smaller(work->most_splits, divide_up(work->k, tile->k));
         for (Tiling tiling = {*tile, 1}; tiling.splits <= most_splits; tiling.splits++) {
             double estimate = cycles(model, sm_count, work, tiling);

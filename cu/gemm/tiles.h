@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     int64_t m, n, k;
     int problems, most_splits;
+    int unit_m, unit_n; /* multiples of 64 that the sides of a tile must divide, or 0 */
 } TileWork;
 
 typedef struct {

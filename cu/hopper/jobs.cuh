@@ -6,7 +6,7 @@
 // share 64 channels and take a tile each.
 #pragma once
 
-#include "cu/hopper/ptx.cuh"
+#include "cu/hopper/operands.cuh"
 
 constexpr uint32_t JOB_CHANNELS = WIDE ? 2 * CHUNK : CHUNK, JOB_TILES = WIDE ? 1 : 2;
 constexpr uint32_t CONSUMER_REGISTERS = 216, PRODUCER_REGISTERS = 48;
@@ -26,15 +26,18 @@ struct Job {
     }
 
     METHOD uint32_t channel_of(uint32_t consumer) const { return channel + (WIDE ? consumer * CHUNK : 0); }
+    METHOD uint32_t first_chunk() const { return bundle_of(channel) * CHUNKS; }
     METHOD uint32_t tile_of(uint32_t consumer) const { return tile + (WIDE ? 0 : consumer); }
 };
 
 // One tap of a job's weights, for one chunk of the channels summed over. The map is {inputs, taps, outputs} of the
-// layer. Its data gradient sums over the outputs, and reads the same squares MN-major.
+// layer. Its data gradient sums over the outputs, and reads the same squares MN-major. With groups, the
+// inputs are counted within their bundle.
 INLINE void load_weights(uint32_t to, const TensorMap &map, uint32_t barrier, Job job, uint32_t tap, uint32_t chunk) {
 #pragma unroll
     for (uint32_t i = 0; i < JOB_CHANNELS / CHUNK; i++) {
         uint32_t made = job.channel_of(i), summed = chunk * CHUNK;
+        if (A_MN_MAJOR) made -= bundle_of(job.channel) * BUNDLE_MADE, summed += job.first_chunk() * CHUNK;
         tma_load(to + i * SQUARE_BYTES, map, barrier, A_MN_MAJOR ? made : summed, tap, A_MN_MAJOR ? summed : made);
     }
 }

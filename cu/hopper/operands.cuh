@@ -3,6 +3,10 @@
 
 #include "cu/hopper/wgmma.cuh"
 
+// In a grouped convolution, every BUNDLE_MADE output channels are sums over CHUNKS chunks of their own. Elsewhere the
+// constant is 0.
+INLINE uint32_t bundle_of(uint32_t channel) { return BUNDLE_MADE ? channel / (BUNDLE_MADE ? BUNDLE_MADE : 1) : 0; }
+
 // An operand is groups of eight consecutive rows, `group_bytes` (SBO) apart. A K-major operand has M or N along the
 // rows. An MN-major one has K along the rows, and M or N in blocks of 64 that lie `block_bytes` (LBO) apart.
 // The swizzle is a function of the absolute address, so the start and both strides may be any number of rows,

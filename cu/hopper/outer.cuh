@@ -30,7 +30,7 @@ template <typename Rows> INLINE void load_squares(SquareRing ring, const TensorM
         for (uint32_t i = 0; i < CONSUMERS; i++, to += SQUARE_BYTES)
             tma_load_rows(to, dy, ring.full(item), first_k() + i * CHUNK, step * CHUNK);
         for (uint32_t square = first_square(); square < first_square() + squares; square++, to += SQUARE_BYTES)
-            rows.load(to, x, ring.full(item), square / CHUNKS, square % CHUNKS);
+            rows.load(to, x, ring.full(item), square / CHUNKS, bundle_of(first_k()) * CHUNKS + square % CHUNKS);
     }
 }
 

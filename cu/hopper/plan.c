@@ -25,16 +25,22 @@ TensorView weights_view(const void *data, int64_t outputs, int64_t taps, int64_t
     return (TensorView){data, 3, {inputs, taps, outputs}, {2 * inputs, 2 * inputs * taps}, .box = {CHUNK, 1, CHUNK}};
 }
 
+bool takes_two_chunks(int64_t all_made, Channels channels) {
+    return channels.made > CHUNK && (channels.made >= all_made || channels.made % (2 * CHUNK) == 0);
+}
+
 Jobs jobs_spread(Jobs jobs, Target target, const Epilogue *epilogue, int64_t tiles, double job_clocks) {
     jobs.rows = divide_up(tiles, jobs.wide ? 1 : 2);
     jobs.columns = divide_up(epilogue->shape.c, jobs.wide ? 2 * CHUNK : CHUNK);
     jobs.sums = epilogue->sums && jobs.columns <= target.sm_count;
 
-    /* To sum, a block must keep to its channels: then the band is all of them, and it divides the blocks. */
-    jobs.band = (int)(jobs.sums ? jobs.columns : smaller(jobs.columns, WIDEST_BAND));
+    /* To sum or to keep weights, a block must keep to its channels: then the band is all of them, and it divides the
+     * blocks. */
+    bool stays = jobs.sums || (jobs.keeps_weights && jobs.columns <= target.sm_count);
+    jobs.band = (int)(stays ? jobs.columns : smaller(jobs.columns, WIDEST_BAND));
     while (jobs.columns % jobs.band) jobs.band--;
     if (jobs.band % jobs.cluster || target.sm_count < jobs.cluster) jobs.cluster = 1;
-    int unit = jobs.sums ? jobs.band : jobs.cluster;
+    int unit = stays ? jobs.band : jobs.cluster;
     jobs.blocks = (int)smaller(jobs.rows * jobs.columns, (int64_t)target.sm_count / unit * unit);
 
     double handover = JOB_CLOCKS + jobs.width + (jobs.parts - 1) * SECOND_PART_CLOCKS;
@@ -58,7 +64,8 @@ void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *define
     DEFINES(launch, {"WGMMA_N", jobs.width}, {"A_MN_MAJOR", kernel->transposed}, {"B_MN_MAJOR", 0}, {"WIDE", jobs.wide},
             {"PARTS", jobs.parts}, {"CLUSTER", jobs.cluster}, {"JOB_ROWS", (int32_t)jobs.rows},
             {"JOB_COLUMNS", (int32_t)jobs.columns}, {"BAND", jobs.band}, {"BLOCKS", jobs.blocks},
-            {"PHASES", kernel->phases}, {"CHUNKS", (int32_t)divide_up(kernel->summed_channels, CHUNK)});
+            {"PHASES", kernel->phases}, {"CHUNKS", (int32_t)divide_up(kernel->channels.summed, CHUNK)},
+            {"BUNDLE_MADE", kernel->channels.made < kernel->epilogue->shape.c ? kernel->channels.made : 0});
     epilogue_define(launch, &parts.own);
     launch_define(launch, defines);
     epilogue_complete(list, &parts);
@@ -69,18 +76,19 @@ static int64_t product_stage_bytes(Jobs jobs) {
 }
 
 /* A short sum with two tensors to fetch is bound by memory, and needs its registers for loads in flight. */
-static int widest_tile(const Epilogue *epilogue, double steps) {
+static int widest_tile(const Epilogue *epilogue, bool wide, double steps) {
     if (epilogue->addend && epilogue->partner && steps <= 8) return steps <= 2 ? 96 : 128;
-    return epilogue->shape.c > CHUNK ? 256 : 128;
+    return wide ? 256 : 128;
 }
 
-Jobs product_choose(Target target, const Epilogue *epilogue, int64_t pixels, int64_t summed_channels, int taps,
-                    int phases) {
+Jobs product_choose(Target target, const Epilogue *epilogue, int64_t pixels, Channels channels, int taps, int phases) {
     Jobs best = {.clocks = INFINITY};
-    bool wide = epilogue->shape.c > CHUNK;
-    double steps = (double)(taps * divide_up(summed_channels, CHUNK)) / phases;
-    for (int width = 32; width <= widest_tile(epilogue, steps); width += 16) {
-        Jobs jobs = {.width = width, .parts = 1, .cluster = wide && steps >= CLUSTER_STEPS ? 2 : 1, .wide = wide};
+    bool wide = takes_two_chunks(epilogue->shape.c, channels),
+         shares_pixels = wide && channels.made >= epilogue->shape.c;
+    double steps = (double)(taps * divide_up(channels.summed, CHUNK)) / phases;
+    for (int width = 32; width <= widest_tile(epilogue, wide, steps); width += 16) {
+        Jobs jobs = {
+            .width = width, .parts = 1, .cluster = shares_pixels && steps >= CLUSTER_STEPS ? 2 : 1, .wide = wide};
         if (PRODUCT_STAGES * product_stage_bytes(jobs) + jobs_staging_bytes(jobs) > TILES_BYTES) jobs.parts = 2;
         if (width / jobs.parts % 16) continue;
 
@@ -103,8 +111,8 @@ void product_launch(LaunchList *list, JobKernel kernel, const Define *defines) {
 
 /* More splits fill more SMs, but each is one more copy of the gradient to write and read. */
 Pieces pieces_split(Pieces pieces, Target target, int64_t steps, double step_clocks) {
-    double copy_clocks =
-        hopper_memory_clocks(target, 2.0 * (double)(pieces.outputs * pieces.taps * pieces.inputs) * sizeof(float));
+    double copy_clocks = hopper_memory_clocks(
+        target, 2.0 * (double)(pieces.outputs * pieces.taps * pieces.channels.summed) * sizeof(float));
     pieces.clocks = INFINITY;
     for (int splits = 1; splits <= smaller(steps, target.sm_count); splits++) {
         double waves = (double)divide_up(pieces.pieces * splits, target.sm_count);
@@ -117,7 +125,7 @@ Pieces pieces_split(Pieces pieces, Target target, int64_t steps, double step_clo
 
 void pieces_launch(LaunchList *list, const PieceKernel *kernel, const Define *defines) {
     Pieces pieces = kernel->pieces;
-    int64_t count = pieces.outputs * pieces.taps * pieces.inputs;
+    int64_t count = pieces.outputs * pieces.taps * pieces.channels.summed;
     float *partials =
         pieces.splits == 1 ? kernel->gradient : launch_scratch(list, pieces.splits * count * sizeof(float));
 
@@ -130,22 +138,24 @@ void pieces_launch(LaunchList *list, const PieceKernel *kernel, const Define *de
     launch->views[launch->view_count++] = kernel->dy;
     DEFINES(launch, {"BF16", 1}, {"WGMMA_N", pieces.width}, {"A_MN_MAJOR", 1}, {"B_MN_MAJOR", 1}, {"CLUSTER", 1},
             {"CONSUMERS", pieces.consumers}, {"STAGES", pieces.stages}, {"SPLITS", pieces.splits},
-            {"OUTPUTS", (int32_t)pieces.outputs}, {"TAPS", (int32_t)pieces.taps}, {"INPUTS", (int32_t)pieces.inputs},
-            {"CHUNKS", (int32_t)divide_up(pieces.inputs, CHUNK)});
+            {"OUTPUTS", (int32_t)pieces.outputs}, {"TAPS", (int32_t)pieces.taps}, {"INPUTS", pieces.channels.summed},
+            {"CHUNKS", (int32_t)divide_up(pieces.channels.summed, CHUNK)},
+            {"BUNDLE_MADE", pieces.channels.made < pieces.outputs ? pieces.channels.made : 0});
     launch_define(launch, defines);
     if (pieces.splits > 1)
         add_rows_launch(list, &(AddRowsArgs){{partials}, {kernel->gradient}, pieces.splits, (int32_t)count});
 }
 
-Pieces outer_choose(Target target, int64_t pixels, int64_t outputs, int taps, int64_t inputs) {
+Pieces outer_choose(Target target, int64_t pixels, int64_t outputs, int taps, Channels channels) {
+    bool wide = takes_two_chunks(outputs, channels);
     Pieces best = {.clocks = INFINITY};
     for (int squares = 1; squares <= 4; squares++) {
-        Pieces pieces = {outputs, taps, inputs, .width = squares * CHUNK, .consumers = outputs > CHUNK ? 2 : 1};
+        Pieces pieces = {outputs, taps, channels, .width = squares * CHUNK, .consumers = wide ? 2 : 1};
         pieces.threads = pieces.consumers * 128 + 32;
         pieces.stage_bytes = (int64_t)(pieces.consumers + squares) * SQUARE_BYTES;
         pieces.stages = 8 * pieces.stage_bytes <= TILES_BYTES ? 8 : 4;
-        pieces.pieces =
-            divide_up(outputs, (int64_t)pieces.consumers * CHUNK) * divide_up(taps * divide_up(inputs, CHUNK), squares);
+        pieces.pieces = divide_up(outputs, (int64_t)pieces.consumers * CHUNK) *
+                        divide_up(taps * divide_up(channels.summed, CHUNK), squares);
         double step_clocks =
             hopper_clocks(4 * pieces.consumers * wgmma_clocks(pieces.width), (double)pieces.stage_bytes);
         pieces = pieces_split(pieces, target, divide_up(pixels, CHUNK), step_clocks);

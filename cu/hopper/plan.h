@@ -18,10 +18,24 @@ double hopper_memory_clocks(Target target, double bytes);
 TensorView matrix_view(const void *data, int64_t rows, int64_t columns, int box_rows);
 TensorView weights_view(const void *data, int64_t outputs, int64_t taps, int64_t inputs);
 
+/* Every `made` channels of a product are sums over `summed` channels of their own. Except in a grouped convolution,
+ * that is all of them; there, both are multiples of CHUNK. */
+typedef struct {
+    int32_t summed, made;
+} Channels;
+
+/* Those of a layer from `inputs` to `outputs`, or of its data gradient. */
+static inline Channels channels_of(int32_t inputs, int32_t outputs, bool reverse) {
+    return reverse ? (Channels){outputs, inputs} : (Channels){inputs, outputs};
+}
+
+/* Whether a block should make two chunks of channels at a time, which must be sums over the same ones. */
+bool takes_two_chunks(int64_t all_made, Channels channels);
+
 /* How persistent blocks share an output: see jobs.cuh and finish.cuh. */
 typedef struct {
     int width, parts, cluster; /* a tile's pixels, and the pieces in which it is staged */
-    bool wide, sums;
+    bool wide, keeps_weights, sums;
     int64_t rows, columns;
     int band, blocks;
     double clocks;
@@ -38,7 +52,8 @@ typedef struct {
     const Epilogue *epilogue;
     bool pools, transposed; /* it can pool; it sums over the weights' outputs */
     int phases;
-    int64_t summed_channels, ring_bytes;
+    Channels channels;
+    int64_t ring_bytes;
     TensorView pixels, weights;
 } JobKernel;
 
@@ -46,14 +61,14 @@ typedef struct {
 void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *defines);
 
 /* The best tiles for product.cuh, where each of `pixels` rows stands for `phases` outputs with `taps` taps in all. */
-Jobs product_choose(Target target, const Epilogue *epilogue, int64_t pixels, int64_t summed_channels, int taps,
-                    int phases);
+Jobs product_choose(Target target, const Epilogue *epilogue, int64_t pixels, Channels channels, int taps, int phases);
 int product_box_rows(Jobs jobs);
 void product_launch(LaunchList *list, JobKernel kernel, const Define *defines);
 
 /* A weight gradient in `pieces`, each summed by `splits` blocks. */
 typedef struct {
-    int64_t outputs, taps, inputs;
+    int64_t outputs, taps;
+    Channels channels; /* of the forward pass */
     int width, consumers, threads, stages, splits;
     int64_t pieces, stage_bytes, spare_bytes; /* the last is shared memory after the barriers */
     double clocks;
@@ -72,4 +87,4 @@ typedef struct {
 void pieces_launch(LaunchList *list, const PieceKernel *kernel, const Define *defines);
 
 /* The best pieces for outer.cuh. */
-Pieces outer_choose(Target target, int64_t pixels, int64_t outputs, int taps, int64_t inputs);
+Pieces outer_choose(Target target, int64_t pixels, int64_t outputs, int taps, Channels channels);

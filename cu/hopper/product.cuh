@@ -26,7 +26,8 @@ template <typename Rows> INLINE void produce(StageRing ring, const TensorMap &pi
             for (uint32_t chunk = 0; chunk < CHUNKS; chunk++, item++) {
                 ring.reserve(item, STAGE_BYTES);
                 load_weights(ring.buffer(item), weights, ring.full(item), job, rows.weight_tap(tap), chunk);
-                rows.load(ring.buffer(item) + WEIGHTS_BYTES + share * ROW_BYTES, pixels, ring.full(item), tap, chunk);
+                rows.load(ring.buffer(item) + WEIGHTS_BYTES + share * ROW_BYTES, pixels, ring.full(item), tap,
+                          job.first_chunk() + chunk);
             }
     }
 }

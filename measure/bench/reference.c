@@ -60,8 +60,8 @@ static int choice(const Inputs *inputs, int64_t pixel, int channel) {
 /* The pixel of x at a place in the window of a pixel of y; negative in the padding. */
 static int64_t x_pixel(const Conv *conv, uint32_t y, int place) {
     Window window = conv->window;
-    int column = (int)(y % conv->y.w) * window.stride - window.pad + place % window.w;
-    int row = (int)(y / conv->y.w % conv->y.h) * window.stride - window.pad + place / window.w;
+    int column = (int)(y % conv->y.w) * window.stride_w - window.pad_w + place % window.w * window.dilation_w;
+    int row = (int)(y / conv->y.w % conv->y.h) * window.stride_h - window.pad_h + place / window.w * window.dilation_h;
     if (row < 0 || row >= conv->x.h || column < 0 || column >= conv->x.w) return -1;
     return ((int64_t)(y / conv->y.w / conv->y.h) * conv->x.h + row) * conv->x.w + column;
 }
@@ -69,14 +69,26 @@ static int64_t x_pixel(const Conv *conv, uint32_t y, int place) {
 /* The pixel of y whose window has a pixel of x at that place; negative if there is none. */
 static int64_t y_pixel(const Conv *conv, int64_t x, int place) {
     Window window = conv->window;
-    int64_t left = x % conv->x.w + window.pad - place % window.w, column = left / window.stride;
-    int64_t top = x / conv->x.w % conv->x.h + window.pad - place / window.w, row = top / window.stride;
-    if (top < 0 || left < 0 || top % window.stride || left % window.stride) return -1;
+    int64_t left = x % conv->x.w + window.pad_w - (int64_t)(place % window.w) * window.dilation_w,
+            column = left / window.stride_w;
+    int64_t top = x / conv->x.w % conv->x.h + window.pad_h - (int64_t)(place / window.w) * window.dilation_h,
+            row = top / window.stride_h;
+    if (top < 0 || left < 0 || top % window.stride_h || left % window.stride_w) return -1;
     return row < conv->y.h && column < conv->y.w ? (x / conv->x.w / conv->x.h * conv->y.h + row) * conv->y.w + column
                                                  : -1;
 }
 
 static int place_count(const Conv *conv) { return conv->window.h * conv->window.w; }
+
+static int group_inputs(const Conv *conv) { return conv->x_channels / conv->groups; }
+static int group_outputs(const Conv *conv) { return conv->y_channels / conv->groups; }
+
+/* The channel of x that is number `c` in the group of filter `k`. */
+static int filter_input(const Conv *conv, int k, int c) { return k / group_outputs(conv) * group_inputs(conv) + c; }
+
+static double weight(const Inputs *inputs, int k, int place, int c) {
+    return input(inputs, TENSOR_WEIGHTS, (int64_t)k * place_count(&inputs->workload->conv) + place, c);
+}
 
 static double forward(const Inputs *inputs, int64_t y, int k) {
     const Workload *workload = inputs->workload;
@@ -88,8 +100,8 @@ static double forward(const Inputs *inputs, int64_t y, int k) {
         if (workload->average) result += input(inputs, TENSOR_X, x, k) / places;
         else if (workload->kind == KERNEL_POOL) result = fmax(result, input(inputs, TENSOR_X, x, k));
         else
-            for (int c = 0; c < workload->conv.x_channels; c++)
-                result += input(inputs, TENSOR_X, x, c) * input(inputs, TENSOR_WEIGHTS, (int64_t)k * places + place, c);
+            for (int c = 0; c < group_inputs(&workload->conv); c++)
+                result += input(inputs, TENSOR_X, x, filter_input(&workload->conv, k, c)) * weight(inputs, k, place, c);
     }
     return result;
 }
@@ -97,6 +109,7 @@ static double forward(const Inputs *inputs, int64_t y, int k) {
 static double data_gradient(const Inputs *inputs, int64_t x, int c) {
     const Workload *workload = inputs->workload;
     int places = place_count(&workload->conv);
+    int outputs = group_outputs(&workload->conv), first_k = c / group_inputs(&workload->conv) * outputs;
     double sum = 0;
     for (int place = 0; place < places; place++) {
         int64_t y = y_pixel(&workload->conv, x, place);
@@ -105,8 +118,8 @@ static double data_gradient(const Inputs *inputs, int64_t x, int c) {
         else if (workload->kind == KERNEL_POOL)
             sum += choice(inputs, y, c) == place ? input(inputs, TENSOR_Y, y, c) : 0;
         else
-            for (int k = 0; k < workload->conv.y_channels; k++)
-                sum += input(inputs, TENSOR_Y, y, k) * input(inputs, TENSOR_WEIGHTS, (int64_t)k * places + place, c);
+            for (int k = first_k; k < first_k + outputs; k++)
+                sum += input(inputs, TENSOR_Y, y, k) * weight(inputs, k, place, c % group_inputs(&workload->conv));
     }
     return sum;
 }
@@ -117,7 +130,7 @@ static double weight_gradient(const Inputs *inputs, int64_t tap, int c) {
     double sum = 0;
     for (int64_t y = 0; y < shape_pixels(conv->y); y++) {
         int64_t x = x_pixel(conv, (uint32_t)y, place);
-        if (x >= 0) sum += input(inputs, TENSOR_X, x, c) * input(inputs, TENSOR_Y, y, k);
+        if (x >= 0) sum += input(inputs, TENSOR_X, x, filter_input(conv, k, c)) * input(inputs, TENSOR_Y, y, k);
     }
     return sum;
 }

@@ -11,11 +11,13 @@
 
 static bool check_size(LayerSize size, Error *error) {
     Window window = size.window;
-    if (size.x.h + 2 * window.pad < window.h || size.x.w + 2 * window.pad < window.w)
-        return fail(error, "a window of %d does not fit an image of %dx%d with a padding of %d", window.h, size.x.h,
-                    size.x.w, window.pad);
-    if (size.kind == KERNEL_POOL && 2 * window.pad > window.h)
-        return fail(error, "a padding of %d is more than half of a pool's window of %d", window.pad, window.h);
+    if (size.x.c % size.groups || size.y_channels % size.groups)
+        return fail(error, "%d groups do not divide %d and %d channels", size.groups, size.x.c, size.y_channels);
+    if (size.x.h + 2 * window.pad_h < window_span_h(window) || size.x.w + 2 * window.pad_w < window_span_w(window))
+        return fail(error, "a window of %d does not fit an image of %dx%d with a padding of %d", window_span_h(window),
+                    size.x.h, size.x.w, window.pad_h);
+    if (size.kind == KERNEL_POOL && 2 * window.pad_h > window.h)
+        return fail(error, "a padding of %d is more than half of a pool's window of %d", window.pad_h, window.h);
     if (size.kind == KERNEL_POOL && !size.average && window.h * window.w > MAX_POOL_PLACES)
         return fail(error, "a maximum takes at most %d values, not %dx%d", MAX_POOL_PLACES, window.h, window.w);
     return true;
@@ -25,9 +27,8 @@ static Conv stored_conv(LayerSize size) {
     Shape x = size.x;
     Window window = size.window;
     x.c = (int32_t)round_up(x.c, VECTOR);
-    Shape y = {x.n, (x.h + 2 * window.pad - window.h) / window.stride + 1,
-               (x.w + 2 * window.pad - window.w) / window.stride + 1, (int32_t)round_up(size.y_channels, VECTOR)};
-    return (Conv){x, y, window, size.x.c, size.y_channels};
+    Shape y = window_output_shape(x, window, (int32_t)round_up(size.y_channels, VECTOR), false);
+    return (Conv){x, y, window, size.x.c, size.y_channels, size.groups};
 }
 
 static bool check_operands(const Workload *workload, Error *error) {
@@ -68,12 +69,15 @@ static bool size_of_layer(const Model *model, const Layer *layer, int32_t batch,
     *size = (LayerSize){KERNEL_POOL,
                         {batch, in.h, in.w, in.c},
                         layer->shape.c,
-                        .window = {layer->kernel, layer->kernel, layer->stride, layer->pad}};
+                        .window = WINDOW_OF(layer->kernel, layer->kernel, layer->stride, layer->pad),
+                        .groups = 1};
     if (strcmp(type, "conv") == 0) size->kind = KERNEL_CONV;
     else if (strcmp(type, "linear") == 0) {
         int32_t row = in.h * in.w > 1 ? in.h * in.w * (int32_t)round_up(in.c, VECTOR) : in.c;
-        *size = (LayerSize){KERNEL_GEMM, {batch, 1, 1, row}, layer->shape.c, .window = {1, 1, 1, 0}};
-    } else if (strcmp(type, "globalpool") == 0) size->average = true, size->window = (Window){in.h, in.w, 1, 0};
+        *size =
+            (LayerSize){KERNEL_GEMM, {batch, 1, 1, row}, layer->shape.c, .window = WINDOW_OF(1, 1, 1, 0), .groups = 1};
+    } else if (strcmp(type, "globalpool") == 0)
+        size->average = true, size->window = (Window)WINDOW_OF(in.h, in.w, 1, 0);
     else if (strcmp(type, "avgpool") == 0) size->average = true;
     else return strcmp(type, "maxpool") == 0;
     return true;
@@ -93,7 +97,7 @@ bool workloads_add_model(WorkloadList *list, const Model *model, KernelKind kind
 bool workload_is_stage(const Workload *workload) {
     const Conv *conv = &workload->conv;
     return workload->kind == KERNEL_POOL && !workload->average && conv->x.h % 2 == 0 && conv->x.w % 2 == 0 &&
-           memcmp(&conv->window, &(Window){2, 2, 2, 0}, sizeof(Window)) == 0;
+           memcmp(&conv->window, &(Window)WINDOW_OF(2, 2, 2, 0), sizeof(Window)) == 0;
 }
 
 static Operand choices_operand(const Workload *workload) {
@@ -110,7 +114,8 @@ Operand workload_operand(const Workload *workload, TensorRole role) {
     if (role == TENSOR_Y) return (Operand){conv->y, conv->y_channels, bytes};
     if (workload->kind == KERNEL_POOL) return choices_operand(workload);
     if (workload->result == TENSOR_WEIGHTS) bytes = sizeof(float);
-    return (Operand){{conv->y.c, conv->window.h, conv->window.w, conv->x.c}, conv->x_channels, bytes};
+    return (Operand){
+        {conv->y.c, conv->window.h, conv->window.w, conv_tap_values(conv)}, conv->x_channels / conv->groups, bytes};
 }
 
 /* What the forward pass and the data gradient have in common. */
@@ -156,9 +161,13 @@ static void launch_stage(LaunchList *list, const Workload *workload, void *const
 static void launch_pool(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
     const Conv *conv = &workload->conv;
     MapArgs pass = stream_of(workload, tensors);
-    PoolArgs args = {pass.in,      conv->x,           conv->y,
-                     conv->window, workload->average, workload->average ? NULL : tensors[TENSOR_WEIGHTS],
-                     pass.epilogue};
+    PoolArgs args = {pass.in,
+                     conv->x,
+                     conv->y,
+                     conv->window,
+                     workload->average,
+                     workload->average ? NULL : tensors[TENSOR_WEIGHTS],
+                     .epilogue = pass.epilogue};
     if (workload->result == TENSOR_Y) pool_forward_launch(list, &args);
     else pool_backward_launch(list, &args);
 }
@@ -179,8 +188,8 @@ double workload_flops(const Workload *workload) {
 static double share_of_x(const Workload *workload) {
     Window window = workload->conv.window;
     if (workload->result == TENSOR_X) return 1;
-    return (double)(smaller(window.h, window.stride) * smaller(window.w, window.stride)) / window.stride /
-           window.stride;
+    return (double)(smaller(window.h, window.stride_h) * smaller(window.w, window.stride_w)) / window.stride_h /
+           window.stride_w;
 }
 
 double workload_bytes(const Workload *workload) {

@@ -35,6 +35,7 @@ typedef struct {
     Shape x;
     int32_t y_channels;
     Window window;
+    int32_t groups;
     bool average;
 } LayerSize;
 

@@ -10,8 +10,12 @@ static bool resolve(Model *model, Layer *layer, Error *error) {
 }
 
 static Conv conv_of(const Graph *graph, const Layer *layer) {
-    return (Conv){graph_stored_shape(graph, layer->input), graph_stored_shape(graph, layer->shape), layer_window(layer),
-                  layer->input.c, layer->shape.c};
+    return (Conv){graph_stored_shape(graph, layer->input),
+                  graph_stored_shape(graph, layer->shape),
+                  layer_window(layer),
+                  layer->input.c,
+                  layer->shape.c,
+                  1};
 }
 
 static ConvArgs args_of(const Binding *binding, const Op *op) {

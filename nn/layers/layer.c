@@ -19,7 +19,9 @@ bool layer_slide_window(Layer *layer, Error *error) {
     return true;
 }
 
-Window layer_window(const Layer *layer) { return (Window){layer->kernel, layer->kernel, layer->stride, layer->pad}; }
+Window layer_window(const Layer *layer) {
+    return (Window)WINDOW_OF(layer->kernel, layer->kernel, layer->stride, layer->pad);
+}
 
 static Parameter *add_parameter(Model *model, const Layer *layer, const char *name, ParameterRole role) {
     Parameter *parameter = APPEND(model->parameters, model->parameter_count);

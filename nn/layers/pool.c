@@ -15,7 +15,8 @@ static PoolArgs args_of(const Binding *binding, const Op *op, TensorId choices) 
     return (PoolArgs){.in = bound(binding, op->reads[0]),
                       .x = graph_stored_shape(binding->graph, layer->input),
                       .y = graph_stored_shape(binding->graph, layer->shape),
-                      .window = layer->kernel ? layer_window(layer) : (Window){layer->input.h, layer->input.w, 1, 0},
+                      .window =
+                          layer->kernel ? layer_window(layer) : (Window)WINDOW_OF(layer->input.h, layer->input.w, 1, 0),
                       .average = !choices,
                       .choices = bound(binding, choices),
                       .epilogue = bound_epilogue(binding, op)};

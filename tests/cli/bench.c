@@ -22,6 +22,7 @@ TEST(bench_gemm_counts_the_arithmetic_of_the_shape_as_given) {
 TEST(bench_agrees_with_its_reference_in_every_pass) {
     checked_rows(ringtrain_json("bench gemm --shape 33x20x50,300x9x4000 --pass all " QUICK), 6, 1e-5);
     checked_rows(ringtrain_json("bench conv --shape 3x11x14x7x10 --window 4 --stride 3 --pad 2 " QUICK), 3, 1e-5);
+    checked_rows(ringtrain_json("bench conv --shape 2x9x8x12x18 --groups 3 --dilation 2 " QUICK), 3, 1e-5);
     checked_rows(ringtrain_json("bench conv --shape 2x9x8x16x8 --precision bf16 " QUICK), 3, 4e-3);
     checked_rows(ringtrain_json("bench pool --shape 3x10x12x20,2x9x9x8,40x60x60x32 " QUICK), 6, 0);
     checked_rows(ringtrain_json("bench pool --shape 3x10x13x8 --window 3 --stride 2 --pad 1 " QUICK), 2, 1e-6);
@@ -48,6 +49,7 @@ TEST(bench_refuses_what_it_cannot_time) {
     ringtrain_refuses("the limit is", "bench gemm --shape 100000x100000x8");
     ringtrain_refuses("the limit is", "bench conv --shape 16777216x16777216x16777216x8x8");
     ringtrain_refuses("does not fit", "bench conv --shape 1x2x2x8x8 --window 5 --pad 0");
+    ringtrain_refuses("do not divide", "bench conv --shape 1x4x4x8x9 --groups 2");
     ringtrain_refuses("at most 256", "bench pool --shape 1x20x20x8 --window 17");
     ringtrain_refuses("has no --stride", "bench gemm --shape 8x8x8 --stride 2");
     ringtrain_refuses("needs --shape", "bench conv --pad 1");

@@ -50,7 +50,7 @@ static void check_gradient(double (*forward)(void), float *input, const float *g
     }
 }
 
-static const Conv conv = {{3, 6, 4, CHANNELS}, {3, 3, 3, CHANNELS}, {3, 2, 2, 1}, CHANNELS, CHANNELS};
+static const Conv conv = {{3, 6, 4, CHANNELS}, {3, 3, 3, CHANNELS}, WINDOW_OF(3, 2, 2, 1), CHANNELS, CHANNELS, 1};
 
 static double conv_forward(void) {
     conv_forward_reference(&(ConvArgs){x, weights, conv, store(conv.y, y)});
@@ -101,7 +101,7 @@ TEST(gate_unpool_and_sums_are_the_gradients_of_relu_pool_and_bias) {
     check_gradient(stages_forward, bias, bias_gradient, CHANNELS);
 }
 
-static PoolArgs pool = {.window = {3, 3, 2, 1}, .choices = places};
+static PoolArgs pool = {.window = WINDOW_OF(3, 3, 2, 1), .choices = places};
 
 static double pool_forward(void) {
     pool.in = x, pool.epilogue = store(pool.y, y);
@@ -111,7 +111,7 @@ static double pool_forward(void) {
 
 TEST(pool_gradients_match_finite_differences) {
     fill_inputs();
-    pool.x = x_shape, pool.y = shape_after_window(x_shape, pool.window, CHANNELS);
+    pool.x = x_shape, pool.y = window_output_shape(x_shape, pool.window, CHANNELS, false);
     for (int average = 0; average <= 1; average++) {
         pool.average = average;
         pool_forward();

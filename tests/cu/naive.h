@@ -21,14 +21,15 @@ static inline Index unflat(Shape shape, int64_t i) {
 
 /* The place in x under a row and a column of the window at `y`, and whether that is inside the image. */
 static inline bool under_window(Shape x, Window window, Index y, int row, int column, Index *at) {
-    *at = (Index){y.n, y.h * window.stride - window.pad + row, y.w * window.stride - window.pad + column, y.c};
+    *at = (Index){y.n, y.h * window.stride_h - window.pad_h + row * window.dilation_h,
+                  y.w * window.stride_w - window.pad_w + column * window.dilation_w, y.c};
     return at->h >= 0 && at->h < x.h && at->w >= 0 && at->w < x.w;
 }
 
-static inline Shape shape_after_window(Shape x, Window window, int channels) {
-    return (Shape){x.n, (x.h + 2 * window.pad - window.h) / window.stride + 1,
-                   (x.w + 2 * window.pad - window.w) / window.stride + 1, channels};
-}
+/* For the name of a case. */
+#define WINDOW_FORMAT "kernel %dx%d stride %dx%d pad %dx%d dilation %dx%d"
+#define WINDOW_FIELDS(of)                                                                                              \
+    (of).h, (of).w, (of).stride_h, (of).stride_w, (of).pad_h, (of).pad_w, (of).dilation_h, (of).dilation_w
 
 static inline void naive_store(void *tensor, Precision precision, int64_t index, double value) {
     reference_store(tensor, precision, index, 1, &(float){(float)value});

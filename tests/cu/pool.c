@@ -5,38 +5,48 @@
 typedef struct {
     Shape x;
     Window window;
-    const char *kind; /* "average" or "max"; "forget" keeps no choices; "nan" for some of the inputs */
+    const char *kind; /* "average" or "max"; "forget" keeps no choices; "ceil"; "unpadded" skips the padding; "nan" for
+                         some of the inputs */
     const char *forward, *backward;
 } PoolCase;
 
 static const PoolCase cases[] = {
-    {{3, 12, 10, 24}, {3, 3, 2, 1}, "max", "", "gate sums products partner short"},
-    {{2, 13, 15, 8}, {3, 3, 2, 0}, "max forget", "relu", "gate sums"},
-    {{1, 7, 5, 16}, {2, 2, 2, 0}, "max", "relu mask", ""},
-    {{2, 6, 8, 8}, {3, 3, 1, 1}, "max", "pool choices", "add"},
-    {{2, 11, 9, 8}, {2, 2, 3, 1}, "max", "add", "unpool"},
-    {{2, 9, 12, 40}, {5, 2, 4, 1}, "max", "sums products short", ""},
-    {{1, 17, 18, 8}, {16, 16, 1, 3}, "max", "", ""},
-    {{2, 7, 7, 8}, {3, 3, 2, 1}, "max nan", "", ""},
-    {{5, 4, 4, 512}, {4, 4, 1, 0}, "max", "", "gate"},
-    {{3, 56, 56, 64}, {3, 3, 2, 1}, "max", "", "gate sums products partner"},
-    {{2, 9, 10, 16}, {4, 3, 2, 1}, "max", "", "add gate sums"},
-    {{3, 8, 6, 16}, {2, 2, 2, 0}, "average", "", "gate"},
-    {{2, 9, 11, 24}, {3, 3, 2, 1}, "average", "sums products", "add"},
-    {{2, 10, 7, 8}, {1, 3, 4, 0}, "average", "relu", ""},
-    {{2, 6, 7, 8}, {5, 5, 1, 2}, "average", "", "sums empty"},
-    {{5, 7, 7, 264}, {7, 7, 7, 0}, "average", "", "gate sums products partner short"},
-    {{2, 20, 30, 8}, {20, 30, 1, 0}, "average", "", ""},
+    {{3, 12, 10, 24}, WINDOW_OF(3, 3, 2, 1), "max", "", "gate sums products partner short"},
+    {{2, 13, 15, 8}, WINDOW_OF(3, 3, 2, 0), "max forget", "relu", "gate sums"},
+    {{1, 7, 5, 16}, WINDOW_OF(2, 2, 2, 0), "max", "relu mask", ""},
+    {{2, 6, 8, 8}, WINDOW_OF(3, 3, 1, 1), "max", "pool choices", "add"},
+    {{2, 11, 9, 8}, WINDOW_OF(2, 2, 3, 1), "max", "add", "unpool"},
+    {{2, 9, 12, 40}, WINDOW_OF(5, 2, 4, 1), "max", "sums products short", ""},
+    {{1, 17, 18, 8}, WINDOW_OF(16, 16, 1, 3), "max", "", ""},
+    {{2, 7, 7, 8}, WINDOW_OF(3, 3, 2, 1), "max nan", "", ""},
+    {{5, 4, 4, 512}, WINDOW_OF(4, 4, 1, 0), "max", "", "gate"},
+    {{3, 56, 56, 64}, WINDOW_OF(3, 3, 2, 1), "max", "", "gate sums products partner"},
+    {{2, 9, 10, 16}, WINDOW_OF(4, 3, 2, 1), "max", "", "add gate sums"},
+    {{3, 8, 6, 16}, WINDOW_OF(2, 2, 2, 0), "average", "", "gate"},
+    {{2, 9, 11, 24}, WINDOW_OF(3, 3, 2, 1), "average", "sums products", "add"},
+    {{2, 10, 7, 8}, WINDOW_OF(1, 3, 4, 0), "average", "relu", ""},
+    {{2, 6, 7, 8}, WINDOW_OF(5, 5, 1, 2), "average", "", "sums empty"},
+    {{5, 7, 7, 264}, WINDOW_OF(7, 7, 7, 0), "average", "", "gate sums products partner short"},
+    {{2, 20, 30, 8}, WINDOW_OF(20, 30, 1, 0), "average", "", ""},
+    {{2, 12, 14, 16}, WINDOW_OF(3, 3, 2, 0), "max ceil", "", "gate sums"},
+    {{2, 7, 5, 8}, WINDOW_OF(2, 2, 2, 1), "max ceil", "", ""},
+    {{2, 10, 9, 8}, {3, 2, 3, 2, 1, 0, 1, 1}, "max ceil", "relu", "add"},
+    {{2, 7, 9, 16}, WINDOW_OF(2, 2, 2, 0), "average ceil", "", "gate"},
+    {{2, 8, 11, 8}, {3, 4, 2, 3, 1, 0, 1, 1}, "average ceil", "sums", ""},
+    {{2, 8, 7, 8}, WINDOW_OF(3, 3, 2, 1), "average ceil unpadded", "", "add"},
 };
 
 static PoolArgs name_pool(Trial *trial, const PoolCase *row, const char *stages) {
     Shape x = row->x;
     Window window = row->window;
-    trial_name(trial, "%dx%dx%dx%d %s %dx%d stride %d pad %d: %s", x.n, x.h, x.w, x.c, row->kind, window.h, window.w,
-               window.stride, window.pad, stages);
+    trial_name(trial, "%dx%dx%dx%d %s " WINDOW_FORMAT ": %s", x.n, x.h, x.w, x.c, row->kind, WINDOW_FIELDS(window),
+               stages);
     trial->with_nan = has_word(row->kind, "nan");
-    return (PoolArgs){
-        .x = x, .y = shape_after_window(x, window, x.c), .window = window, .average = has_word(row->kind, "average")};
+    return (PoolArgs){.x = x,
+                      .y = window_output_shape(x, window, x.c, has_word(row->kind, "ceil")),
+                      .window = window,
+                      .average = has_word(row->kind, "average"),
+                      .skips_padding = has_word(row->kind, "unpadded")};
 }
 
 static void lay_out_forward(Trial *trial, int index) {
@@ -66,16 +76,29 @@ static int64_t place_in_x(const PoolArgs *pool, int64_t i, int place) {
     return inside ? flat(pool->x, x) : -1;
 }
 
+/* The places of that window which count in an average. */
+static int counted_places(const PoolArgs *pool, int64_t i) {
+    int count = 0;
+    for (int place = 0; place < window_taps(pool->window); place++) {
+        Index x;
+        bool inside =
+            under_window(pool->x, pool->window, unflat(pool->y, i), place / pool->window.w, place % pool->window.w, &x);
+        count +=
+            pool->skips_padding ? inside : x.h < pool->x.h + pool->window.pad_h && x.w < pool->x.w + pool->window.pad_w;
+    }
+    return count;
+}
+
 static void naive_forward(const void *args) {
     const PoolArgs *pool = args;
     int places = pool->window.h * pool->window.w;
     double *y = naive_values(&pool->epilogue);
     for (int64_t i = 0; i < shape_values(pool->y); i++) {
-        int winner = -1;
+        int winner = -1, counted = counted_places(pool, i);
         for (int place = 0; place < places; place++) {
             if (place_in_x(pool, i, place) < 0) continue;
             double x = reference_value_at(pool->in, pool->epilogue.precision, place_in_x(pool, i, place));
-            if (pool->average) y[i] += x / places;
+            if (pool->average) y[i] += x / counted;
             else if (winner < 0 || x > y[i] || isnan(x)) y[i] = x, winner = place;
         }
         if (pool->choices) pool->choices[i] = (uint8_t)winner;
@@ -88,10 +111,10 @@ static void naive_backward(const void *args) {
     int places = pool->window.h * pool->window.w;
     double *dx = naive_values(&pool->epilogue);
     for (int64_t i = 0; i < shape_values(pool->y); i++)
-        for (int place = 0; place < places; place++) {
+        for (int place = 0, counted = counted_places(pool, i); place < places; place++) {
             double dy = reference_value_at(pool->in, pool->epilogue.precision, i);
             if (place_in_x(pool, i, place) >= 0 && (pool->average || pool->choices[i] == place))
-                dx[place_in_x(pool, i, place)] += pool->average ? dy / places : dy;
+                dx[place_in_x(pool, i, place)] += pool->average ? dy / counted : dy;
         }
     naive_epilogue(&pool->epilogue, dx);
 }

@@ -15,7 +15,7 @@ TEST(every_mma_tile_fits_the_smallest_card) {
 static void check_stem_fits(Window window, int filters) {
     static float sums[1];
     Shape x = {2, 40, 40, VECTOR};
-    Conv conv = {x, shape_after_window(x, window, filters), window, 3, filters};
+    Conv conv = {x, window_output_shape(x, window, filters, false), window, 3, filters, 1};
     LaunchList list = {.target = {TIER_MMA, 1}};
     CHECK(conv_forward_stem(&list, &(ConvArgs){.conv = conv, .epilogue = {conv.y, PRECISION_BF16, .sums = sums}}));
     CHECK(list.items[0].shared_bytes + list.items[0].threads * VECTOR * sizeof(float) <= SHARED_LIMIT_BYTES);
@@ -32,15 +32,16 @@ TEST(every_stem_fits_the_smallest_card) {
     for (int h = 1; h <= 12; h++)
         for (int w = 1; w <= 12; w++)
             for (int stride = 1; stride <= 4; stride++)
-                for (int filters = 16; filters <= 64; filters *= 2) check_stem_fits((Window){h, w, stride, 1}, filters);
+                for (int filters = 16; filters <= 64; filters *= 2)
+                    check_stem_fits((Window)WINDOW_OF(h, w, stride, 1), filters);
 }
 
 TEST(a_long_sum_with_few_results_is_split_to_fill_the_card) {
     for (Tier tier = TIER_PORTABLE; tier <= TIER_MMA; tier++)
         for (int sm_count = 16; sm_count <= 132; sm_count += 116) {
-            Tiling tiling = tiling_choose(tier, sm_count, &(TileWork){16, 200, 1000000, 1, 512});
+            Tiling tiling = tiling_choose(tier, sm_count, &(TileWork){16, 200, 1000000, 1, .most_splits = 512});
             CHECK(divide_up(16, tiling.tile.m) * divide_up(200, tiling.tile.n) * tiling.splits >= sm_count);
-            CHECK_EQUAL(tiling_choose(tier, sm_count, &(TileWork){8192, 8192, 1024, 1, 512}).splits, 1);
+            CHECK_EQUAL(tiling_choose(tier, sm_count, &(TileWork){8192, 8192, 1024, 1, .most_splits = 512}).splits, 1);
         }
 }
 
@@ -51,7 +52,7 @@ static TileWork work_for(const TileShape *tile) {
     for (int64_t k = 72; k < 5000; k = 2 * k + VECTOR)
         for (int down = 1; down <= 4; down++)
             for (int across = 1; across <= 4; across++) {
-                TileWork work = {down * tile->m - VECTOR, across * tile->n - VECTOR, k, 1, 1};
+                TileWork work = {down * tile->m - VECTOR, across * tile->n - VECTOR, k, 1, .most_splits = 1};
                 Tiling chosen = tiling_choose(tested_tier, 1, &work);
                 if (chosen.tile.m == tile->m && chosen.tile.n == tile->n) return work;
             }
