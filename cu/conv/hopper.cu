@@ -44,6 +44,7 @@ extern "C" __global__ void OUTER_BOUNDS conv_weight_gradient(float *partials, TE
 #endif
 
 #ifdef ENTRY_conv_data_gradient
+#include "cu/hopper/product.cuh"
 
 // Input line STRIDE * y + parity is reached by the taps r = (parity + PAD) % STRIDE + STRIDE * i, from output line
 // y + (parity + PAD) / STRIDE - i. So each of the STRIDE x STRIDE parities, a phase, is a stride-1 convolution of dy

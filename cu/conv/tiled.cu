@@ -14,6 +14,7 @@ extern "C" __global__ void TILE_BOUNDS conv_forward(const ConvArgs args) {
 #endif
 
 #ifdef ENTRY_conv_data_gradient
+#include "cu/gemm/to_epilogue.cuh"
 
 extern "C" __global__ void TILE_BOUNDS conv_data_gradient(const ConvArgs args) {
     grid_dependency_wait();
