@@ -12,11 +12,11 @@
 //
 // A tier provides:
 //     feed.keep<A, B>(job)             this warp's tokens of two parts, as Rows
-//     feed.begin<A, B>(job)            then, TILES times, next() for a Pair of Tiles and release()
+//     feed.begin<A, B>(job)            then, TILES times, next() for a Pair of Tiles
 //     start_scores(out, rows, tile)    out = rows tile'
 //     start_mix(out, rows, tile)       out += rows tile
-//     finish<PENDING>(out)             waits for all products but the latest PENDING
-// Tokens past the last arrive as zeros.
+//     finish(out)                      waits for all products
+// Tokens past the last arrive as zeros. A tile's products must be finished before the tile after next is asked for.
 #pragma once
 
 #include "cu/attention/sizes.cuh"
@@ -45,17 +45,23 @@ template <uint32_t COUNT> struct TileOf {
     }
 };
 
-// Calls step(TileOf, the tile's number, tile of A, tile of B).
-template <Part A, Part B, typename Feed, typename Step> INLINE void for_each_tile(Feed &feed, Job job, Step step) {
+// For each tile, calls prepare(its number) before waiting for it, and then step(TileOf, tile of A, tile of B).
+template <Part A, Part B, typename Feed, typename Prepare, typename Step>
+INLINE void for_each_tile(Feed &feed, Job job, Prepare prepare, Step step) {
     auto take = [&](auto size, uint32_t tile) {
+        prepare(tile);
         auto tiles = feed.next();
-        if (job.active()) step(size, tile, tiles.first, tiles.second);
-        feed.release();
+        if (job.active()) step(size, tiles.first, tiles.second);
     };
     feed.template begin<A, B>(job);
 #pragma unroll 1
     for (int tile = 0; tile < TOKENS / TILE; tile++) take(TileOf<TILE>(), tile);
     if constexpr (TOKENS % TILE != 0) take(TileOf<TOKENS % TILE>(), TILES - 1);
+}
+
+template <Part A, Part B, typename Feed, typename Step> INLINE void for_each_tile(Feed &feed, Job job, Step step) {
+    for_each_tile<A, B>(
+        feed, job, [](uint32_t) {}, step);
 }
 
 // Shared memory of this warp's own: eight padded rows of a head, or a tile's statistics.
@@ -130,15 +136,14 @@ template <typename Feed> INLINE void attend(const AttentionArgs &args, Feed &fee
     Rows<DEPTH> queries = feed.template keep<QUERIES, QUERIES>(job).first;
     Softmax softmax = {args.attention.scale * LOG2_E};
     Matrix<DEPTH> y = {};
-    for_each_tile<KEYS, VALUES>(feed, job, [&](auto size, uint32_t, Tile keys, Tile values) {
+    for_each_tile<KEYS, VALUES>(feed, job, [&](auto size, Tile keys, Tile values) {
         Matrix<decltype(size)::WIDTH> scores;
         start_scores(scores, queries, keys);
-        finish<0>(scores);
+        finish(scores);
         size.mask(scores);
         softmax.weigh(scores, y);
-        auto weights = as_rows(scores);
-        start_mix(y, weights, values);
-        finish<0>(y);
+        start_mix(y, as_rows(scores), values);
+        finish(y);
     });
 
     float factors[2];
@@ -184,58 +189,64 @@ struct TileStatistics {
     }
 };
 
+// In these two, statistics(row, j, column) are those of a value's query.
+template <uint32_t WIDTH, typename Statistics>
+INLINE void scores_to_weights(Matrix<WIDTH> &p, float scale, Statistics statistics) {
+    p.each([&](float &score, uint32_t row, uint32_t j, uint32_t column) {
+        score = power_of_two(score * (scale * LOG2_E) - statistics(row, j, column).x);
+    });
+}
+
+// Turns the gradient of the weights p into that of the scores.
+template <uint32_t WIDTH, typename Statistics>
+INLINE void softmax_backward(Matrix<WIDTH> &ds, const Matrix<WIDTH> &p, Statistics statistics) {
+    ds.each([&](float &gradient, uint32_t row, uint32_t j, uint32_t column) {
+        gradient = p.at[j][2 * row + column] * (gradient - statistics(row, j, column).y);
+    });
+}
+
+// A tile's last product runs on into the next tile's first two, so the tensor cores get them in one stretch.
 template <typename Feed> INLINE void query_gradients(const AttentionGradientArgs &args, Feed &feed, Job job) {
-    float scale = args.attention.scale, exponent_scale = scale * LOG2_E;
+    float scale = args.attention.scale;
     float2 own[2] = {query_statistics(args, job, job.first + own_row(0)),
                      query_statistics(args, job, job.first + own_row(1))};
     auto kept = feed.template keep<QUERIES, GRADIENTS>(job);
     Matrix<DEPTH> dq = {};
-    for_each_tile<KEYS, VALUES>(feed, job, [&](auto size, uint32_t, Tile keys, Tile values) {
-        Matrix<decltype(size)::WIDTH> p, dp;
+    for_each_tile<KEYS, VALUES>(feed, job, [&](auto size, Tile keys, Tile values) {
+        Matrix<decltype(size)::WIDTH> p, ds;
         start_scores(p, kept.first, keys);
-        start_scores(dp, kept.second, values);
-        finish<1>(p);
+        start_scores(ds, kept.second, values);
+        finish(p), finish(ds);
         size.mask(p);
-        p.each([&](float &score, uint32_t row, uint32_t, uint32_t) {
-            score = power_of_two(score * exponent_scale - own[row].x);
-        });
-        finish<0>(dp);
-        dp.each([&](float &value, uint32_t row, uint32_t j, uint32_t column) {
-            value = p.at[j][2 * row + column] * (value - own[row].y);
-        });
-        auto ds = as_rows(dp);
-        start_mix(dq, ds, keys);
-        finish<0>(dq);
+        auto of_row = [&](uint32_t row, uint32_t, uint32_t) { return own[row]; };
+        scores_to_weights(p, scale, of_row);
+        softmax_backward(ds, p, of_row);
+        start_mix(dq, as_rows(ds), keys);
     });
+    finish(dq);
     store_head(args.epilogue, job, QUERIES * HEADS + job.head, dq, {scale, scale});
 }
 
 // Queries past the last need no mask: their q and dy are zeros, and their statistics keep p finite.
 template <typename Feed>
 INLINE void key_and_value_gradients(const AttentionGradientArgs &args, Feed &feed, Job job, TileStatistics statistics) {
-    float scale = args.attention.scale, exponent_scale = scale * LOG2_E;
+    float scale = args.attention.scale;
     auto kept = feed.template keep<KEYS, VALUES>(job);
     Matrix<DEPTH> dk = {}, dv = {};
-    for_each_tile<QUERIES, GRADIENTS>(feed, job, [&](auto size, uint32_t tile, Tile queries, Tile dy) {
-        Matrix<decltype(size)::WIDTH> p, dp;
+    auto prepare = [&](uint32_t tile) { statistics.publish(), statistics.fetch(args, job, tile + 1); };
+    for_each_tile<QUERIES, GRADIENTS>(feed, job, prepare, [&](auto size, Tile queries, Tile dy) {
+        Matrix<decltype(size)::WIDTH> p, ds;
         start_scores(p, kept.first, queries);
-        start_scores(dp, kept.second, dy);
-        statistics.publish();
-        statistics.fetch(args, job, tile + 1);
-        finish<1>(p);
-        p.each([&](float &score, uint32_t, uint32_t j, uint32_t column) {
-            score = power_of_two(score * exponent_scale - statistics.of(j, column).x);
-        });
-        auto weights = as_rows(p);
-        start_mix(dv, weights, dy);
-        finish<1>(dp);
-        dp.each([&](float &value, uint32_t row, uint32_t j, uint32_t column) {
-            value = p.at[j][2 * row + column] * (value - statistics.of(j, column).y);
-        });
-        auto ds = as_rows(dp);
-        start_mix(dk, ds, queries);
-        finish<0>(dv), finish<0>(dk);
+        start_scores(ds, kept.second, dy);
+        finish(p), finish(ds);
+        auto of_column = [](uint32_t, uint32_t j, uint32_t column) { return TileStatistics::of(j, column); };
+        scores_to_weights(p, scale, of_column);
+        start_mix(dv, as_rows(p), dy);
+        softmax_backward(ds, p, of_column);
+        finish(dv); // there are no registers for it to run on too
+        start_mix(dk, as_rows(ds), queries);
     });
+    finish(dk);
     store_head(args.epilogue, job, KEYS * HEADS + job.head, dk, {scale, scale});
     store_head(args.epilogue, job, VALUES * HEADS + job.head, dv, {1, 1});
 }

@@ -25,7 +25,7 @@ template <uint32_t WIDTH> INLINE void start_scores(Matrix<WIDTH> &out, Rows<DEPT
     wgmma_end();
 }
 
-template <uint32_t WIDTH> INLINE void start_mix(Matrix<DEPTH> &out, Rows<WIDTH> &rows, Tile tile) {
+template <uint32_t WIDTH> INLINE void start_mix(Matrix<DEPTH> &out, Rows<WIDTH> rows, Tile tile) {
     wgmma_begin(out.at, rows.at);
 #pragma unroll
     for (uint32_t k = 0; k < WIDTH / 16; k++)
@@ -33,9 +33,9 @@ template <uint32_t WIDTH> INLINE void start_mix(Matrix<DEPTH> &out, Rows<WIDTH> 
     wgmma_end();
 }
 
-template <uint32_t PENDING, uint32_t WIDTH> INLINE void finish(Matrix<WIDTH> &out) { wgmma_wait<PENDING>(out.at); }
+template <uint32_t WIDTH> INLINE void finish(Matrix<WIDTH> &out) { wgmma_wait(out.at); }
 
-// Every warp waits for every item and releases it, whether it reads it or not.
+// Every warp waits for every item, whether it reads it or not, and releases it two items later.
 class Feed {
   public:
     METHOD Feed(PairRing ring, uint32_t warp) : ring(ring), warp(warp) {}
@@ -47,22 +47,18 @@ class Feed {
             Pair<Tile> tiles = next();
             if (consumer == warp / 4) kept.first = rows(tiles.first);
             if (consumer == warp / 4 && A != B) kept.second = rows(tiles.second);
-            release();
         }
         return kept;
     }
 
     template <Part A, Part B> METHOD void begin(Job) {}
 
-    METHOD Pair<Tile> next() const {
-        ring.wait(item);
-        return {{ring.buffer(item)}, {ring.buffer(item) + SQUARE_BYTES}};
-    }
-
-    METHOD void release() {
+    METHOD Pair<Tile> next() {
         __syncwarp();
-        if (lane() == 0) barrier_arrive(ring.empty(item), 0);
-        item++;
+        if (lane() == 0 && item >= 2) barrier_arrive(ring.empty(item - 2), 0);
+        ring.wait(item);
+        uint32_t buffer = ring.buffer(item++);
+        return {{buffer}, {buffer + SQUARE_BYTES}};
     }
 
   private:

@@ -36,7 +36,7 @@ struct Tile {
 };
 
 // These products are over when they return.
-template <uint32_t PENDING, uint32_t WIDTH> INLINE void finish(Matrix<WIDTH> &) {}
+template <uint32_t WIDTH> INLINE void finish(Matrix<WIDTH> &) {}
 
 #if TENSOR_CORES
 
@@ -141,10 +141,8 @@ class Feed {
         if (TENSOR_CORES) copies_wait<0>();
         __syncthreads(); // this tile has arrived, and all warps have left the other buffer
         if (tile + 1 < TILES) fill(tile + 1);
-        return buffers(tile);
+        return buffers(tile++);
     }
-
-    METHOD void release() { tile++; }
 
   private:
     // One head of one part.

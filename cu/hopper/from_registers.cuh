@@ -28,9 +28,9 @@ template <uint32_t COUNT, uint32_t STEPS> INLINE void wgmma_begin(float (&d)[COU
 
 INLINE void wgmma_end() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
-// Waits for all groups but the latest PENDING, after which `d` may be read.
-template <uint32_t PENDING, uint32_t COUNT> INLINE void wgmma_wait(float (&d)[COUNT][4]) {
-    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+// Waits for all groups, after which `d` may be read.
+template <uint32_t COUNT> INLINE void wgmma_wait(float (&d)[COUNT][4]) {
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
     pin(d);
 }
 

@@ -1,5 +1,5 @@
-// Stands in for cu/hopper/from_registers.cuh. A wgmma spoils its accumulators at once, and reads its operands only when
-// it is waited for: the worst that a card may do.
+// Stands in for cu/hopper/from_registers.cuh. A wgmma spoils its accumulators at once, and reads shared memory only
+// when it is waited for: the worst that a card may do.
 #pragma once
 
 #include "cu/hopper/ptx.cuh"
@@ -13,13 +13,13 @@ INLINE void load_blocks(uint32_t (&blocks)[4], uint32_t from) {
 struct Products {
     struct Product {
         float (*d)[4];
-        const uint32_t (*a)[4];
+        uint32_t a[4];
         uint64_t b;
-        uint32_t width, group;
+        uint32_t width;
         bool mn_major, accumulate, spoils;
         float before[8][4];
     } queue[16];
-    uint32_t started, finished, groups;
+    uint32_t started, finished;
     bool open, fresh; // between wgmma_begin() and wgmma_end(); before that group's first wgmma
 };
 
@@ -29,14 +29,14 @@ template <uint32_t COUNT, uint32_t STEPS> INLINE void wgmma_begin(float (&)[COUN
     all_products[threadIdx.x].open = all_products[threadIdx.x].fresh = true;
 }
 
-INLINE void wgmma_end() { all_products[threadIdx.x].open = false, all_products[threadIdx.x].groups++; }
+INLINE void wgmma_end() { all_products[threadIdx.x].open = false; }
 
 template <bool MN_MAJOR, uint32_t COUNT>
 INLINE void wgmma_from_registers(float (&d)[COUNT][4], const uint32_t (&a)[4], uint64_t b, uint32_t accumulate) {
     Products &mine = all_products[threadIdx.x];
     if (!mine.open || mine.started - mine.finished == 16) __trap();
     Products::Product &product = mine.queue[mine.started++ % 16];
-    product = {d, &a, b, 8 * COUNT, mine.groups, MN_MAJOR, accumulate != 0, mine.fresh};
+    product = {d, {a[0], a[1], a[2], a[3]}, b, 8 * COUNT, MN_MAJOR, accumulate != 0, mine.fresh};
     __builtin_memcpy(product.before, d, sizeof d);
     __builtin_memset(d, 0xff, sizeof d);
     mine.fresh = false;
@@ -53,7 +53,7 @@ static void multiply(const Products::Product &product) {
         Floats values = widen(load_shared(address ^ address / ROW_BYTES % 8 * 16));
         for (uint32_t i = 0; i < VECTOR; i++) (product.mn_major ? b[row][first + i] : b[first + i][row]) = values[i];
     }
-    const Offer *quad = offer(~0U, *product.a) + this_lane() / 4 * 4;
+    const Offer *quad = offer(~0U, product.a) + this_lane() / 4 * 4;
     for (uint32_t j = 0; j < product.width / 8; j++)
         for (uint32_t i = 0; i < 4; i++) {
             uint32_t column = 8 * j + this_lane() % 4 * 2 + i % 2;
@@ -66,9 +66,7 @@ static void multiply(const Products::Product &product) {
         }
 }
 
-template <uint32_t PENDING, uint32_t COUNT> INLINE void wgmma_wait(float (&)[COUNT][4]) {
+template <uint32_t COUNT> INLINE void wgmma_wait(float (&)[COUNT][4]) {
     Products &mine = all_products[threadIdx.x];
-    for (; mine.finished < mine.started && mine.queue[mine.finished % 16].group + PENDING < mine.groups;
-         mine.finished++)
-        multiply(mine.queue[mine.finished % 16]);
+    while (mine.finished < mine.started) multiply(mine.queue[mine.finished++ % 16]);
 }
