@@ -4,8 +4,8 @@
 // there is room, and so into the next job. Each of the CONSUMERS warpgroups keeps 64 tokens. They do not wait for each
 // other, so the tensor cores work for one while another takes its exponentials.
 #include "cu/attention/sizes.cuh"
+#include "cu/hopper/descriptor.cuh"
 #include "cu/hopper/from_registers.cuh"
-#include "cu/hopper/operands.cuh"
 #include "cu/hopper/ring.cuh"
 
 constexpr uint32_t CONSUMERS = WARPS / 4;
@@ -21,7 +21,7 @@ template <uint32_t WIDTH> INLINE void start_scores(Matrix<WIDTH> &out, Rows<DEPT
     wgmma_begin(out.at, rows.at);
 #pragma unroll
     for (uint32_t k = 0; k < DEPTH / 16; k++)
-        wgmma_from_registers<false>(out.at, rows.at[k], advance(descriptor(tile.address), 32 * k), k > 0);
+        wgmma_from_registers<false>(out.at, rows.at[k], from_step(descriptor(tile.address), 16 * k, false), k > 0);
     wgmma_end();
 }
 
@@ -29,7 +29,7 @@ template <uint32_t WIDTH> INLINE void start_mix(Matrix<DEPTH> &out, Rows<WIDTH> 
     wgmma_begin(out.at, rows.at);
 #pragma unroll
     for (uint32_t k = 0; k < WIDTH / 16; k++)
-        wgmma_from_registers<true>(out.at, rows.at[k], advance(descriptor(tile.address), 16 * ROW_BYTES * k), true);
+        wgmma_from_registers<true>(out.at, rows.at[k], from_step(descriptor(tile.address), 16 * k, true), true);
     wgmma_end();
 }
 

@@ -72,8 +72,7 @@ static Launch *add_hopper(LaunchList *list, const Pass *pass) {
     launch->view_count = 2;
     const int *own = registers[consumers - 1];
     DEFINES(launch, {"STAGES", HOPPER_STAGES}, {"BLOCKS", (int32_t)launch->grid[0]}, {"CLUSTER", 1},
-            {"LAUNCH_REGISTERS", own[0]}, {"CONSUMER_REGISTERS", own[1]}, {"PRODUCER_REGISTERS", own[2]},
-            {"WGMMA_N", CHUNK}, {"A_MN_MAJOR", 0}, {"B_MN_MAJOR", 0});
+            {"LAUNCH_REGISTERS", own[0]}, {"CONSUMER_REGISTERS", own[1]}, {"PRODUCER_REGISTERS", own[2]});
     return launch;
 }
 

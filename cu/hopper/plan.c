@@ -146,20 +146,27 @@ void pieces_launch(LaunchList *list, const PieceKernel *kernel, const Define *de
         add_rows_launch(list, &(AddRowsArgs){{partials}, {kernel->gradient}, pieces.splits, (int32_t)count});
 }
 
+static Pieces outer_pieces(Target target, int64_t pixels, Pieces pieces) {
+    int squares = pieces.width / CHUNK;
+    pieces.threads = pieces.consumers * 128 + 32;
+    pieces.stage_bytes = (int64_t)(pieces.consumers + squares) * SQUARE_BYTES;
+    pieces.stages = 8 * pieces.stage_bytes <= TILES_BYTES ? 8 : 4;
+    pieces.pieces = divide_up(pieces.outputs, (int64_t)pieces.consumers * CHUNK) *
+                    divide_up(pieces.taps * divide_up(pieces.channels.summed, CHUNK), squares);
+    double step_clocks = hopper_clocks(4 * pieces.consumers * wgmma_clocks(pieces.width), (double)pieces.stage_bytes);
+    return pieces_split(pieces, target, divide_up(pixels, CHUNK), step_clocks);
+}
+
+/* Three consumers suit transformers, whose widths are multiples of 192. They have registers for three squares. */
 Pieces outer_choose(Target target, int64_t pixels, int64_t outputs, int taps, Channels channels) {
-    bool wide = takes_two_chunks(outputs, channels);
+    int fewest = takes_two_chunks(outputs, channels) ? 2 : 1;
+    int most = outputs % ((int64_t)3 * CHUNK) == 0 && channels.made >= outputs ? 3 : fewest;
     Pieces best = {.clocks = INFINITY};
-    for (int squares = 1; squares <= 4; squares++) {
-        Pieces pieces = {outputs, taps, channels, .width = squares * CHUNK, .consumers = wide ? 2 : 1};
-        pieces.threads = pieces.consumers * 128 + 32;
-        pieces.stage_bytes = (int64_t)(pieces.consumers + squares) * SQUARE_BYTES;
-        pieces.stages = 8 * pieces.stage_bytes <= TILES_BYTES ? 8 : 4;
-        pieces.pieces = divide_up(outputs, (int64_t)pieces.consumers * CHUNK) *
-                        divide_up(taps * divide_up(channels.summed, CHUNK), squares);
-        double step_clocks =
-            hopper_clocks(4 * pieces.consumers * wgmma_clocks(pieces.width), (double)pieces.stage_bytes);
-        pieces = pieces_split(pieces, target, divide_up(pixels, CHUNK), step_clocks);
-        if (pieces.clocks < best.clocks) best = pieces;
-    }
+    for (int consumers = fewest; consumers <= most; consumers++)
+        for (int squares = 1; squares <= (consumers == 3 ? 3 : 4); squares++) {
+            Pieces pieces = outer_pieces(
+                target, pixels, (Pieces){outputs, taps, channels, .width = squares * CHUNK, .consumers = consumers});
+            if (pieces.clocks < best.clocks) best = pieces;
+        }
     return best;
 }

@@ -87,6 +87,7 @@ static const OuterCase outer_cases[] = {
     {16, 88, 2500, "stored"},
     {16, 88, 2500, "momentum"},
     {256, 256, 64, "stored"},
+    {192, 384, 1500, "stored"},
     {1000, 512, 256, "stored"},
     {1000, 512, 48, "adamw"},
     {512, 6272, 64, "momentum decay"},
