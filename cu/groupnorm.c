@@ -5,7 +5,8 @@
 #include <math.h>
 
 typedef struct {
-    const GroupNormArgs *norm;
+    const NormArgs *norm;
+    int groups;
     float *dy;                               /* of one image */
     double *scale_gradient, *shift_gradient; /* so far */
 } Pass;
@@ -46,16 +47,16 @@ static void backward_group(const Pass *pass, Group group, double inverse, float 
     }
 }
 
-static void forward_group(const GroupNormArgs *norm, Group group, float *z) {
+static void forward_group(const NormArgs *norm, Group group, float *z) {
     for (int64_t i = 0; i < group.count; i++)
         z[place(group, i)] = z[place(group, i)] * norm->scale[channel_at(group, i)] + norm->shift[channel_at(group, i)];
 }
 
 static void pass_image(const void *context, int image, float *values) {
     const Pass *pass = context;
-    const GroupNormArgs *norm = pass->norm;
+    const NormArgs *norm = pass->norm;
     Shape shape = norm->epilogue.shape;
-    int width = norm->channels / norm->groups;
+    int width = norm->channels / pass->groups;
     reference_load_image(values, norm->x, norm->epilogue.precision, shape, image);
     if (norm->dy) reference_load_image(pass->dy, norm->dy, norm->epilogue.precision, shape, image);
     for (int first = 0; first < norm->channels; first += width) {
@@ -67,9 +68,10 @@ static void pass_image(const void *context, int image, float *values) {
 }
 
 void groupnorm_reference(const void *args) {
-    const GroupNormArgs *norm = args;
+    const GroupNormArgs *grouped = args;
+    const NormArgs *norm = &grouped->norm;
     Shape shape = norm->epilogue.shape;
-    Pass pass = {norm, reference_alloc(values_per_image(shape), sizeof(float)),
+    Pass pass = {norm, grouped->groups, reference_alloc(values_per_image(shape), sizeof(float)),
                  reference_alloc(shape.c, sizeof(double)), reference_alloc(shape.c, sizeof(double))};
     epilogue_run(&norm->epilogue, pass_image, &pass);
     for (int c = 0; norm->scale_gradient && c < shape.c; c++) {
@@ -84,7 +86,7 @@ static const char SOURCE[] = "cu/groupnorm.cu";
 static Launch *add_kernel(LaunchList *list, const char *entry, const GroupNormArgs *args, const Define *defines) {
     Launch *launch = launch_kernel(list, SOURCE, entry, args, sizeof *args);
     launch_define(launch, defines);
-    DEFINES(launch, {"BF16", args->epilogue.precision == PRECISION_BF16});
+    DEFINES(launch, {"BF16", args->norm.epilogue.precision == PRECISION_BF16});
     return launch;
 }
 
@@ -95,21 +97,21 @@ static float *scratch_rows(LaunchList *list, Shape shape, int64_t rows_per_image
 /* Where images are few, each is summed in several slices, so that every SM has work. */
 static void add_kernels(LaunchList *list, GroupNormArgs args) {
     enum { THREADS = 256, MOST_SLICES = 32 };
-    Shape shape = args.epilogue.shape;
+    Shape shape = args.norm.epilogue.shape;
     int64_t pixels = (int64_t)shape.h * shape.w, lane_blocks = divide_up(shape.c / VECTOR, 32);
     int64_t lanes = divide_up(shape.c / VECTOR, lane_blocks), rows = THREADS / lanes;
     int64_t slices = smaller(divide_up(8 * (int64_t)list->target.sm_count, shape.n * lane_blocks),
                              smaller(divide_up(pixels, 8 * rows), MOST_SLICES));
-    AddRowsArgs gradients = {.out = {args.scale_gradient, args.shift_gradient}, shape.n, shape.c};
+    AddRowsArgs gradients = {.out = {args.norm.scale_gradient, args.norm.shift_gradient}, shape.n, shape.c};
     args.sums = scratch_rows(list, shape, slices * GROUPNORM_SUMS);
     args.coefficients = scratch_rows(list, shape, GROUPNORM_COEFFICIENTS);
-    if (args.scale_gradient) {
-        gradients.rows[0] = args.scale_gradient = scratch_rows(list, shape, 1);
-        gradients.rows[1] = args.shift_gradient = scratch_rows(list, shape, 1);
+    if (args.norm.scale_gradient) {
+        gradients.rows[0] = args.norm.scale_gradient = scratch_rows(list, shape, 1);
+        gradients.rows[1] = args.norm.shift_gradient = scratch_rows(list, shape, 1);
     }
-    const Define defines[] = {{"CHANNELS", args.channels},       {"GROUPS", args.groups},
-                              {"IMAGE_PIXELS", (int32_t)pixels}, {"SLICES", (int32_t)slices},
-                              {"BACKWARD", args.dy != NULL},     {0}};
+    const Define defines[] = {{"CHANNELS", args.norm.channels},   {"GROUPS", args.groups},
+                              {"IMAGE_PIXELS", (int32_t)pixels},  {"SLICES", (int32_t)slices},
+                              {"BACKWARD", args.norm.dy != NULL}, {0}};
 
     Launch *launch = add_kernel(list, "groupnorm_sums", &args, defines);
     launch->grid[0] = (uint32_t)(shape.n * slices), launch->grid[1] = (uint32_t)lane_blocks;
@@ -120,8 +122,9 @@ static void add_kernels(LaunchList *list, GroupNormArgs args) {
     launch->grid[0] = (uint32_t)(shape.n * args.groups);
     launch->threads = 32;
 
-    epilogue_stream(list, (StreamKernel){SOURCE, "groupnorm", &args, sizeof args, &args.epilogue, .defines = defines});
-    if (args.scale_gradient) add_rows_launch(list, &gradients);
+    epilogue_stream(list,
+                    (StreamKernel){SOURCE, "groupnorm", &args, sizeof args, &args.norm.epilogue, .defines = defines});
+    if (args.norm.scale_gradient) add_rows_launch(list, &gradients);
 }
 
 void groupnorm_launch(LaunchList *list, const GroupNormArgs *args) {
@@ -129,8 +132,9 @@ void groupnorm_launch(LaunchList *list, const GroupNormArgs *args) {
         add_kernels(list, *args);
         return;
     }
-    double values = (double)shape_values(args->epilogue.shape) * (args->dy ? 2 : 1);
+    double values = (double)shape_values(args->norm.epilogue.shape) * (args->norm.dy ? 2 : 1);
     Launch *reference = launch_reference(list, "groupnorm", groupnorm_reference, args, sizeof *args);
     reference->flops = 7 * values;
-    reference->bytes = 2 * values * precision_bytes(args->epilogue.precision) + epilogue_bytes(&args->epilogue);
+    reference->bytes =
+        2 * values * precision_bytes(args->norm.epilogue.precision) + epilogue_bytes(&args->norm.epilogue);
 }

@@ -11,12 +11,12 @@ extern "C" __global__ void __launch_bounds__(LANES *ROWS) groupnorm_sums(const G
     grid_dependency_wait();
     uint32_t wanted = blockIdx.y * LANES + threadIdx.x % LANES, vector = min(wanted, VECTORS - 1);
     uint32_t first = blockIdx.x / SLICES * IMAGE_PIXELS * VECTORS + vector;
-    Floats origin = widen(load_vector(args.x, first)), sums[GROUPNORM_SUMS] = {};
+    Floats origin = widen(load_vector(args.norm.x, first)), sums[GROUPNORM_SUMS] = {};
 #pragma unroll 4
     for (uint32_t pixel = blockIdx.x % SLICES * ROWS + threadIdx.x / LANES; pixel < IMAGE_PIXELS;
          pixel += SLICES * ROWS) {
-        Floats x = widen(load_vector(args.x, first + pixel * VECTORS));
-        Floats dy = BACKWARD ? widen(load_vector(args.dy, first + pixel * VECTORS)) : Floats{};
+        Floats x = widen(load_vector(args.norm.x, first + pixel * VECTORS));
+        Floats dy = BACKWARD ? widen(load_vector(args.norm.dy, first + pixel * VECTORS)) : Floats{};
 #pragma unroll
         for (int i = 0; i < VECTOR; i++) {
             x[i] -= origin[i];
@@ -57,7 +57,7 @@ struct Channel {
             for (uint32_t kind = 0; kind < SUMS; kind++)
                 sums[kind] += args.sums[(slice * GROUPNORM_SUMS + kind) * STORED + c];
         uint32_t first = image * IMAGE_PIXELS * STORED + c;
-        float origin = BF16 ? low_bf16(((const uint16_t *)args.x)[first]) : ((const float *)args.x)[first];
+        float origin = BF16 ? low_bf16(((const uint16_t *)args.norm.x)[first]) : ((const float *)args.norm.x)[first];
         float beyond = sums[SUM_X] / IMAGE_PIXELS;
         mean = origin + beyond, squares = fmaxf(sums[SUM_X_X] - beyond * sums[SUM_X], 0);
         dy_sum = sums[SUM_DY], dy_product = sums[SUM_DY_X] - beyond * dy_sum;
@@ -86,9 +86,9 @@ extern "C" __global__ void __launch_bounds__(32) groupnorm_coefficients(const Gr
     float mean = group_mean(sum);
     for_each_channel(args, [&](uint32_t c, Channel channel) {
         squares += channel.squares + (channel.mean - mean) * (channel.mean - mean) * IMAGE_PIXELS;
-        g_sum += args.scale[c] * channel.dy_sum, g_product += args.scale[c] * channel.product_about(mean);
+        g_sum += args.norm.scale[c] * channel.dy_sum, g_product += args.norm.scale[c] * channel.product_about(mean);
     });
-    float inverse = rsqrtf(group_mean(squares) + args.epsilon);
+    float inverse = rsqrtf(group_mean(squares) + args.norm.epsilon);
     float x_factor = -group_mean(g_product) * inverse * inverse * inverse, offset = -group_mean(g_sum) * inverse;
 
     uint32_t image = blockIdx.x / GROUPS;
@@ -96,13 +96,14 @@ extern "C" __global__ void __launch_bounds__(32) groupnorm_coefficients(const Gr
 #pragma unroll
         for (uint32_t kind = 0; kind < GROUPNORM_COEFFICIENTS; kind++)
             args.coefficients[(image * GROUPNORM_COEFFICIENTS + kind) * STORED + c] = values[kind];
-        if (!args.scale_gradient) return;
-        args.scale_gradient[image * STORED + c] = scale_gradient, args.shift_gradient[image * STORED + c] = dy_sum;
+        if (!args.norm.scale_gradient) return;
+        args.norm.scale_gradient[image * STORED + c] = scale_gradient,
+                                                  args.norm.shift_gradient[image * STORED + c] = dy_sum;
     };
     for_each_channel(args, [&](uint32_t c, Channel channel) {
-        float factor = args.scale[c] * inverse;
+        float factor = args.norm.scale[c] * inverse;
         if (BACKWARD) store(c, {mean, x_factor, factor, offset}, channel.product_about(mean) * inverse, channel.dy_sum);
-        else store(c, {mean, factor, 0, args.shift[c]}, 0, 0);
+        else store(c, {mean, factor, 0, args.norm.shift[c]}, 0, 0);
     });
     if (blockIdx.x % GROUPS == 0 && CHANNELS + threadIdx.x < STORED) store(CHANNELS + threadIdx.x, {0, 0, 0, 0}, 0, 0);
 }
@@ -114,14 +115,14 @@ extern "C" __global__ void __launch_bounds__(32) groupnorm_coefficients(const Gr
 
 extern "C" __global__ void STREAM_BOUNDS groupnorm(const GroupNormArgs args) {
     grid_dependency_wait();
-    stream_through(args.epilogue, [&](uint32_t pixel) {
+    stream_through(args.norm.epilogue, [&](uint32_t pixel) {
         auto coefficient = [&](uint32_t kind) {
             uint32_t row = pixel / IMAGE_PIXELS * GROUPNORM_COEFFICIENTS + kind;
             return load_floats(args.coefficients, row * VECTORS + stream_vector());
         };
-        Floats x = read(args.x, pixel), mean = coefficient(GROUP_MEAN), x_factor = coefficient(X_FACTOR);
+        Floats x = read(args.norm.x, pixel), mean = coefficient(GROUP_MEAN), x_factor = coefficient(X_FACTOR);
         Floats result = coefficient(OFFSET), dy = {}, dy_factor = {};
-        if (BACKWARD) dy = read(args.dy, pixel), dy_factor = coefficient(DY_FACTOR);
+        if (BACKWARD) dy = read(args.norm.dy, pixel), dy_factor = coefficient(DY_FACTOR);
 #pragma unroll
         for (int i = 0; i < VECTOR; i++) result[i] += (x[i] - mean[i]) * x_factor[i] + dy[i] * dy_factor[i];
         return result;

@@ -4,22 +4,15 @@
  * that only multiplies and adds. The gradient takes the sums of x again, so nothing but x is kept. */
 #pragma once
 
-#include "cu/epilogue/epilogue.h"
+#include "cu/layernorm.h"
 
-/* The tensor's shape is the epilogue's, and the parameters are [c]. Forward, the epilogue takes y; backward, dx. */
 typedef struct {
-    const void *x;
-    const void *dy; /* only backward */
-    const float *scale;
-    const float *shift;                     /* only forward */
-    float *scale_gradient, *shift_gradient; /* only backward; both may be NULL */
-    int32_t channels, groups;               /* the channels in use, which the groups divide. The rest stay zero */
-    float epsilon;
+    NormArgs norm;
+    int32_t groups; /* which divide the channels in use */
 
     /* Scratch, which the planner provides. */
     float *sums;         /* [n][slices of an image][GROUPNORM_SUMS][c] */
     float *coefficients; /* [n][GROUPNORM_COEFFICIENTS][c] */
-    Epilogue epilogue;
 } GroupNormArgs;
 
 /* Here x is counted from its channel's value in the image's first pixel, so that a large mean loses no digits. */

@@ -5,7 +5,7 @@
 #include <math.h>
 
 /* Turns a pixel's channels into their normalised values, and returns one over their deviation. */
-static float normalise(const LayerNormArgs *norm, float *x) {
+static float normalise(const NormArgs *norm, float *x) {
     double sum = 0, squares = 0;
     for (int c = 0; c < norm->channels; c++) sum += x[c];
     for (int c = 0; c < norm->channels; c++) {
@@ -18,14 +18,14 @@ static float normalise(const LayerNormArgs *norm, float *x) {
 }
 
 typedef struct {
-    const LayerNormArgs *norm;
+    const NormArgs *norm;
     float *dy;                               /* of one pixel */
     double *scale_gradient, *shift_gradient; /* so far */
 } Pass;
 
 /* Turns a pixel's normalised values into dx. */
 static void backward_pixel(const Pass *pass, float inverse, float *z) {
-    const LayerNormArgs *norm = pass->norm;
+    const NormArgs *norm = pass->norm;
     double sum = 0, along = 0;
     for (int c = 0; c < norm->channels; c++) {
         float dy = pass->dy[c];
@@ -38,7 +38,7 @@ static void backward_pixel(const Pass *pass, float inverse, float *z) {
 
 static void pass_image(const void *context, int image, float *values) {
     const Pass *pass = context;
-    const LayerNormArgs *norm = pass->norm;
+    const NormArgs *norm = pass->norm;
     Shape shape = norm->epilogue.shape;
     int64_t count = values_per_image(shape);
     reference_load_image(values, norm->x, norm->epilogue.precision, shape, image);
@@ -53,7 +53,7 @@ static void pass_image(const void *context, int image, float *values) {
 }
 
 void layernorm_reference(const void *args) {
-    const LayerNormArgs *norm = args;
+    const NormArgs *norm = args;
     int stored = norm->epilogue.shape.c;
     Pass pass = {norm, reference_alloc(stored, sizeof(float)), reference_alloc(stored, sizeof(double)),
                  reference_alloc(stored, sizeof(double))};
@@ -82,12 +82,12 @@ static Spread choose_teams(int64_t vectors) {
 }
 
 /* Sums cost a row for each block, so a kernel that has any runs no more blocks than fit on the card at once. */
-static Spread choose_spread(Target target, const LayerNormArgs *args) {
+static Spread choose_spread(Target target, const NormArgs *args) {
     const Epilogue *epilogue = &args->epilogue;
     Spread spread = choose_teams(epilogue->shape.c / VECTOR);
     int threads = spread.team * spread.parts * spread.rows;
     int64_t pixels = shape_pixels(epilogue->shape);
-    spread.depth = (epilogue->precision == PRECISION_BF16 ? 4 : 2) / (args->dy ? 2 : 1);
+    spread.depth = epilogue->precision == PRECISION_BF16 ? 2 : 1;
     if (threads > 512 || pixels < (int64_t)spread.rows * 8 * target.sm_count) spread.depth = 1;
     spread.resident = (int)larger(600 / threads, 1);
     spread.blocks = divide_up(pixels, (int64_t)spread.rows * spread.depth);
@@ -95,7 +95,7 @@ static Spread choose_spread(Target target, const LayerNormArgs *args) {
     return spread;
 }
 
-static void add_kernel(LaunchList *list, const char *entry, LayerNormArgs args) {
+static void add_kernel(LaunchList *list, const char *entry, NormArgs args) {
     Spread spread = choose_spread(list->target, &args);
     Shape shape = args.epilogue.shape;
     EpilogueParts parts = epilogue_divide(list, &args.epilogue, (EpilogueSkills){.sum_rows = (int)spread.blocks});
@@ -116,7 +116,8 @@ static void add_kernel(LaunchList *list, const char *entry, LayerNormArgs args) 
     if (args.scale_gradient) add_rows_launch(list, &rows);
 }
 
-static void add_direction(LaunchList *list, const char *entry, const LayerNormArgs *args) {
+void layernorm_launch(LaunchList *list, const NormArgs *args) {
+    const char *entry = args->dy ? "layernorm_backward" : "layernorm_forward";
     if (list->target.tier != TIER_CPU) {
         add_kernel(list, entry, *args);
         return;
@@ -125,12 +126,4 @@ static void add_direction(LaunchList *list, const char *entry, const LayerNormAr
     Launch *reference = launch_reference(list, entry, layernorm_reference, args, sizeof *args);
     reference->flops = 7 * values;
     reference->bytes = values * precision_bytes(args->epilogue.precision) + epilogue_bytes(&args->epilogue);
-}
-
-void layernorm_forward_launch(LaunchList *list, const LayerNormArgs *args) {
-    add_direction(list, "layernorm_forward", args);
-}
-
-void layernorm_backward_launch(LaunchList *list, const LayerNormArgs *args) {
-    add_direction(list, "layernorm_backward", args);
 }

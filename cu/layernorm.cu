@@ -48,7 +48,7 @@ struct Round {
     METHOD uint32_t pixel(uint32_t i) const { return first + i * ROWS; }
     METHOD bool stores(uint32_t i) const { return pixel(i) < PIXELS && has_vector(); }
 
-    METHOD Round(const LayerNormArgs &args, const Output &output, int round)
+    METHOD Round(const NormArgs &args, const Output &output, int round)
         : first(round * DEPTH * ROWS + threadIdx.x / LANES) {
 #pragma unroll
         for (uint32_t i = 0; i < DEPTH; i++) {
@@ -92,7 +92,7 @@ template <typename Work> INLINE void for_each_round(Output &output, Work work) {
 
 #ifdef ENTRY_layernorm_forward
 
-extern "C" __global__ void __launch_bounds__(THREADS) layernorm_forward(const LayerNormArgs args) {
+extern "C" __global__ void __launch_bounds__(THREADS) layernorm_forward(const NormArgs args) {
     grid_dependency_wait();
     Floats scale = load_floats(args.scale, own_vector()), shift = load_floats(args.shift, own_vector());
     Output output(args.epilogue, own_vector());
@@ -131,7 +131,7 @@ INLINE void store_row(float *rows, Floats sums) {
 }
 
 // With g = dy * scale and the normalised x called z, dx = (g - mean(g) - z * mean(g * z)) / deviation.
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) layernorm_backward(const LayerNormArgs args) {
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) layernorm_backward(const NormArgs args) {
     grid_dependency_wait();
     Floats scale = load_floats(args.scale, own_vector()), scale_gradient = {}, shift_gradient = {};
     Output output(args.epilogue, own_vector());

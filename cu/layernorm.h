@@ -16,14 +16,12 @@ typedef struct {
     int32_t channels;                       /* in use. The rest count for nothing and stay zero */
     float epsilon;
     Epilogue epilogue;
-} LayerNormArgs;
+} NormArgs;
 
 #ifndef __CUDACC_RTC__
 #include "cu/launch.h"
 
-void layernorm_forward_launch(LaunchList *list, const LayerNormArgs *args);
-void layernorm_backward_launch(LaunchList *list, const LayerNormArgs *args);
-
-/* The CPU reference of both directions. */
+/* Backward if there is a dy. */
+void layernorm_launch(LaunchList *list, const NormArgs *args);
 void layernorm_reference(const void *args);
 #endif

@@ -43,7 +43,7 @@ static void tokens_image(const void *context, int image, float *values) {
             reference_load(values + token * shape.c, args->in, args->epilogue.precision,
                            ((int64_t)image * args->in_tokens + from) * shape.c, shape.c);
     }
-    for (int64_t i = 0; i < (int64_t)args->table_rows * shape.c; i++) values[i] += args->table[i];
+    for (int c = 0; args->leader && c < shape.c; c++) values[c] += args->leader[c];
 }
 
 void tokens_reference(const void *args) { epilogue_run(&((const TokensArgs *)args)->epilogue, tokens_image, args); }
@@ -55,35 +55,11 @@ void tokens_launch(LaunchList *list, const TokensArgs *args) {
     const Define defines[] = {{"TOKENS", shape.h * shape.w},
                               {"IN_TOKENS", args->in_tokens},
                               {"FIRST", args->first},
-                              {"TABLE_ROWS", args->table_rows},
+                              {"WITH_LEADER", args->leader != NULL},
                               {0}};
     if (list->target.tier != TIER_CPU)
         epilogue_stream(list, (StreamKernel){SOURCE, "tokens", args, sizeof *args, epilogue, .defines = defines});
     else
         launch_reference(list, "tokens", tokens_reference, args, sizeof *args)->bytes =
             (double)shape_values(read) * precision_bytes(epilogue->precision) + epilogue_bytes(epilogue);
-}
-
-void table_gradient_reference(const void *args) {
-    const TableGradientArgs *table = args;
-    for (int64_t i = 0; i < (int64_t)table->table_rows * table->shape.c; i++) {
-        double sum = 0;
-        for (int image = 0; image < table->shape.n; image++)
-            sum += reference_value_at(table->dy, table->precision, image * values_per_image(table->shape) + i);
-        table->gradient[i] = (float)sum;
-    }
-}
-
-void table_gradient_launch(LaunchList *list, const TableGradientArgs *args) {
-    enum { WARPS = 8 };
-    int64_t count = (int64_t)args->table_rows * args->shape.c;
-    if (list->target.tier == TIER_CPU) {
-        launch_reference(list, "table_gradient", table_gradient_reference, args, sizeof *args)->bytes =
-            (double)count * ((double)args->shape.n * precision_bytes(args->precision) + sizeof(float));
-        return;
-    }
-    Launch *launch = launch_kernel(list, SOURCE, "table_gradient", args, sizeof *args);
-    launch->grid[0] = (uint32_t)divide_up(count / VECTOR, 32);
-    launch->threads = 32 * WARPS;
-    DEFINES(launch, {"BF16", args->precision == PRECISION_BF16}, {"WARPS", WARPS});
 }

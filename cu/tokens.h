@@ -15,25 +15,14 @@ typedef struct {
     Epilogue epilogue;
 } PatchesArgs;
 
-/* Token t of an image becomes its token first + t of `in`, or zeros if there is none. Then row t of `table` is added,
- * if it has one. So this takes one token, makes room for a class token and fills it, adds a position table, and is the
- * gradient of each of them. */
+/* Token t of an image becomes its token first + t of `in`, or zeros if there is none. So this takes some tokens, or
+ * puts a class token ahead of them, and is the gradient of both. */
 typedef struct {
     const void *in;
     int32_t in_tokens, first;
-    const float *table; /* [table_rows][c] */
-    int32_t table_rows;
+    const float *leader; /* [c], or NULL: a class token, which is added to token 0 */
     Epilogue epilogue;
 } TokensArgs;
-
-/* The gradient of such a table: the sum over the batch of each of the first `table_rows` tokens. */
-typedef struct {
-    const void *dy;
-    Shape shape;
-    Precision precision;
-    float *gradient;
-    int32_t table_rows;
-} TableGradientArgs;
 
 SHARED_INLINE Shape patches_shape(Shape image, int32_t channels, int32_t side) {
     Shape shape = {image.n, image.h / side, image.w / side, (side * side * channels + VECTOR - 1) / VECTOR * VECTOR};
@@ -61,10 +50,8 @@ SHARED_INLINE int32_t patches_source(Shape image, uint32_t channels, uint32_t si
 
 void patches_launch(LaunchList *list, const PatchesArgs *args);
 void tokens_launch(LaunchList *list, const TokensArgs *args);
-void table_gradient_launch(LaunchList *list, const TableGradientArgs *args);
 
 /* The CPU references, which take the same arguments. */
 void patches_reference(const void *args);
 void tokens_reference(const void *args);
-void table_gradient_reference(const void *args);
 #endif

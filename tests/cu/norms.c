@@ -53,10 +53,10 @@ static void move_far(const Trial *trial, Shape shape) {
                     reference_value_at(trial_contents(trial), trial->precision, i) + 30);
 }
 
-static GroupNormArgs take_tensors(Trial *trial, const NormCase *row) {
+static NormArgs take_tensors(Trial *trial, const NormCase *row) {
     Shape shape = row->shape;
     trial_name(trial, "%dx%dx%dx%d in %d groups: %s", shape.n, shape.h, shape.w, shape.c, row->groups, row->words);
-    GroupNormArgs args = {.channels = shape.c, .groups = row->groups, .epsilon = 1e-3F};
+    NormArgs args = {.channels = shape.c, .epsilon = 1e-3F};
     shape.c = (int32_t)round_up(shape.c, VECTOR);
     args.x = trial_input(trial, "x", shape, args.channels);
     if (has_word(row->words, "far")) move_far(trial, shape);
@@ -72,15 +72,13 @@ static GroupNormArgs take_tensors(Trial *trial, const NormCase *row) {
 }
 
 static void lay_out_group(Trial *trial, int index) {
-    GroupNormArgs args = take_tensors(trial, &group_cases[index]);
+    GroupNormArgs args = {take_tensors(trial, &group_cases[index]), .groups = group_cases[index].groups};
     groupnorm_launch(trial_launches(trial), &args);
 }
 
 static void lay_out_layer(Trial *trial, int index) {
-    GroupNormArgs all = take_tensors(trial, &layer_cases[index]);
-    LayerNormArgs args = {all.x,        all.dy,      all.scale,   all.shift, all.scale_gradient, all.shift_gradient,
-                          all.channels, all.epsilon, all.epilogue};
-    (args.dy ? layernorm_backward_launch : layernorm_forward_launch)(trial_launches(trial), &args);
+    NormArgs args = take_tensors(trial, &layer_cases[index]);
+    layernorm_launch(trial_launches(trial), &args);
 }
 
 /* Of the values that are normalised together, with g = dy * scale. */
@@ -88,22 +86,22 @@ typedef struct {
     double count, x, x_x, g, g_x;
 } Sums;
 
-static double value_of(const GroupNormArgs *norm, const void *tensor, int64_t i) {
+static double value_of(const NormArgs *norm, const void *tensor, int64_t i) {
     return tensor ? reference_value_at(tensor, norm->epilogue.precision, i) : 0;
 }
 
 /* Each run of `pixels` pixels is normalised in groups. */
-static void naive_norm(const GroupNormArgs *norm, int64_t pixels) {
+static void naive_norm(const NormArgs *norm, int64_t pixels, int groups) {
     Shape shape = norm->epilogue.shape;
-    int width = norm->channels / norm->groups;
+    int width = norm->channels / groups;
     double *result = naive_values(&norm->epilogue);
     double *gradients = reference_alloc(2 * (int64_t)shape.c, sizeof *gradients);
-    Sums *sums = reference_alloc(shape_pixels(shape) / pixels * norm->groups, sizeof *sums);
+    Sums *sums = reference_alloc(shape_pixels(shape) / pixels * groups, sizeof *sums);
     for (int pass = 0; pass < 2; pass++)
         for (int64_t i = 0; i < shape_values(shape); i++) {
             int c = (int)(i % shape.c);
             if (c >= norm->channels) continue;
-            Sums *own = &sums[i / shape.c / pixels * norm->groups + c / width];
+            Sums *own = &sums[i / shape.c / pixels * groups + c / width];
             double x = value_of(norm, norm->x, i), dy = value_of(norm, norm->dy, i), g = dy * norm->scale[c];
             if (pass == 0) {
                 *own = (Sums){own->count + 1, own->x + x, own->x_x + x * x, own->g + g, own->g_x + g * x};
@@ -122,16 +120,12 @@ static void naive_norm(const GroupNormArgs *norm, int64_t pixels) {
 }
 
 static void naive_group(const void *args) {
-    Shape shape = ((const GroupNormArgs *)args)->epilogue.shape;
-    naive_norm(args, (int64_t)shape.h * shape.w);
+    const GroupNormArgs *grouped = args;
+    Shape shape = grouped->norm.epilogue.shape;
+    naive_norm(&grouped->norm, (int64_t)shape.h * shape.w, grouped->groups);
 }
 
-static void naive_layer(const void *args) {
-    const LayerNormArgs *norm = args;
-    naive_norm(&(GroupNormArgs){norm->x, norm->dy, norm->scale, norm->shift, norm->scale_gradient, norm->shift_gradient,
-                                norm->channels, 1, norm->epsilon, .epilogue = norm->epilogue},
-               1);
-}
+static void naive_layer(const void *args) { naive_norm(args, 1, 1); }
 
 static const Family layernorm_family = {"layernorm", COUNT_OF(layer_cases), lay_out_layer, naive_layer};
 static const Family groupnorm_family = {"groupnorm", COUNT_OF(group_cases), lay_out_group, naive_group};

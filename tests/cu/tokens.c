@@ -44,29 +44,21 @@ static void naive_patches(const void *arguments) {
 
 static const struct {
     Shape shape;
-    int in_tokens, first, table_rows;
+    int in_tokens, first;
     const char *words;
 } token_cases[] = {
-    {{11, 1, 17, 24}, 16, -1, 1, ""},        /* a class token */
-    {{3, 4, 4, 24}, 17, 1, 0, "sums short"}, /* its gradient */
-    {{19, 1, 50, 384}, 50, 0, 50, ""},       /* a position table */
-    {{5, 1, 1, 8}, 10, 3, 0, ""},            /* one token */
-    {{5, 1, 10, 264}, 1, -3, 0, "add"},      /* its gradient */
+    {{11, 1, 17, 24}, 16, -1, "leader"},                                 /* a class token */
+    {{3, 4, 4, 24}, 17, 1, "sums short"},                                /* its gradient */
+    {{19, 1, 50, 384}, 49, -1, "leader add"}, {{5, 1, 1, 8}, 10, 3, ""}, /* one token */
+    {{5, 1, 10, 264}, 1, -3, "add"},                                     /* its gradient */
 };
 
-static Shape name_tokens(Trial *trial, int index) {
-    Shape shape = token_cases[index].shape;
-    trial_name(trial, "%dx%dx%dx%d from token %d", shape.n, shape.h, shape.w, shape.c, token_cases[index].first);
-    return shape;
-}
-
 static void lay_out_tokens(Trial *trial, int index) {
-    Shape shape = name_tokens(trial, index);
-    TokensArgs args = {.in_tokens = token_cases[index].in_tokens,
-                       token_cases[index].first,
-                       .table_rows = token_cases[index].table_rows};
+    Shape shape = token_cases[index].shape;
+    TokensArgs args = {.in_tokens = token_cases[index].in_tokens, .first = token_cases[index].first};
+    trial_name(trial, "%dx%dx%dx%d from token %d", shape.n, shape.h, shape.w, shape.c, args.first);
     args.in = trial_input(trial, "in", (Shape){shape.n, 1, args.in_tokens, shape.c}, shape.c);
-    if (args.table_rows) args.table = trial_floats(trial, "table", (int64_t)args.table_rows * shape.c, -1, 1);
+    if (has_word(token_cases[index].words, "leader")) args.leader = trial_floats(trial, "leader", shape.c, -1, 1);
     args.epilogue = trial_epilogue(trial, shape, token_cases[index].words, 0);
     tokens_launch(trial_launches(trial), &args);
 }
@@ -77,37 +69,17 @@ static void naive_tokens(const void *arguments) {
     double *result = naive_values(&args->epilogue);
     for (int64_t i = 0; i < shape_values(shape); i++) {
         Index at = unflat((Shape){shape.n, 1, shape.h * shape.w, shape.c}, i);
-        if (at.w < args->table_rows) result[i] = args->table[at.w * shape.c + at.c];
+        if (at.w == 0 && args->leader) result[i] = args->leader[at.c];
         at.w += args->first;
         if (at.w >= 0 && at.w < in.w) result[i] += reference_value_at(args->in, args->epilogue.precision, flat(in, at));
     }
     naive_epilogue(&args->epilogue, result);
 }
 
-static void lay_out_table_gradient(Trial *trial, int index) {
-    Shape shape = name_tokens(trial, index);
-    TableGradientArgs args = {trial_input(trial, "dy", shape, shape.c), shape, trial->precision,
-                              .table_rows = (int32_t)larger(token_cases[index].table_rows, 1)};
-    args.gradient = trial_output(trial, "gradient", VALUE_FP32, (int64_t)args.table_rows * shape.c, 0);
-    table_gradient_launch(trial_launches(trial), &args);
-}
-
-static void naive_table_gradient(const void *arguments) {
-    const TableGradientArgs *args = arguments;
-    int64_t count = (int64_t)args->table_rows * args->shape.c, image = values_per_image(args->shape);
-    memset(args->gradient, 0, (size_t)count * sizeof(float));
-    for (int64_t i = 0; i < shape_values(args->shape); i++)
-        if (i % image < count) args->gradient[i % image] += reference_value_at(args->dy, args->precision, i);
-}
-
 static const Family patches_family = {"patches", COUNT_OF(patches_cases), lay_out_patches, naive_patches};
 static const Family tokens_family = {"tokens", COUNT_OF(token_cases), lay_out_tokens, naive_tokens};
-static const Family table_gradient_family = {"table_gradient", COUNT_OF(token_cases), lay_out_table_gradient,
-                                             naive_table_gradient};
 
 FAMILY_TESTS(patches)
 FAMILY_TESTS(tokens)
-FAMILY_TESTS(table_gradient)
 SHIM_PORTABLE(patches)
 SHIM_PORTABLE(tokens)
-SHIM_PORTABLE(table_gradient)
