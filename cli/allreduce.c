@@ -14,19 +14,22 @@
 #include <math.h>
 
 #define MAX_BYTES (8.0 * (1 << 30))
-enum { DEFAULT_MIN_BYTES = 8, DEFAULT_MAX_BYTES = 8 << 20, MAX_REPEATS = 1000000 };
+enum { DEFAULT_MIN_BYTES = 8, DEFAULT_MAX_BYTES = 8 << 20, MAX_REPEATS = 1000000, MAX_SIZES = 10000, WORD_BYTES = 4 };
 
-typedef enum { ALGORITHM_AUTO, ALGORITHM_RING, ALGORITHM_ONE_HOP } Algorithm;
+typedef enum { ALGORITHM_AUTO, ALGORITHM_RING, ALGORITHM_ONE_HOP, ALGORITHM_TWO_SHOT } Algorithm;
 
-static const char *const algorithm_names[] = {"training's choice among", "ring of", "one hop of"};
+static const char *const algorithm_names[] = {"training's choice among", "ring of", "one hop of", "two shots of"};
+
+static const char *const type_names[] = {"float", "bfloat16"};
 
 typedef struct {
     DeviceRequest devices;
     ExchangeOptions exchange;
     Output output;
-    int64_t min_bytes, max_bytes, piece_bytes;
+    int64_t min_bytes, max_bytes, step_bytes, piece_bytes;
     int factor, iterations, warmups, check;
-    const char *type, *operation;
+    const char *operation;
+    Precision type;
     Algorithm algorithm;
     bool explain, compare_mpi;
 } Settings;
@@ -38,17 +41,21 @@ static const Option sweep_table[] = {
      CUSTOM(Settings, max_bytes, parse_bytes), RANGE(sizeof(float), MAX_BYTES), .letter = 'e'},
     {"stepfactor", "N", "Multiply the size by this each time", FIELD(Settings, factor), RANGE(2, 1 << 20),
      .initial = "2", .letter = 'f'},
+    {"stepbytes", "SIZE", "Add this to the size each time, and do not multiply it",
+     CUSTOM(Settings, step_bytes, parse_bytes), RANGE(sizeof(float), MAX_BYTES), .letter = 'i'},
     {"ngpus", "N", "The same as --workers", FIELD(Settings, devices.workers), RANGE(1, MAX_DEVICES), .letter = 'g'},
     {"iters", "N", "Timed all-reduces of each size", FIELD(Settings, iterations), RANGE(1, MAX_REPEATS),
      .initial = "20", .letter = 'n'},
     {"warmup_iters", "N", "Untimed ones before them", FIELD(Settings, warmups), RANGE(0, MAX_REPEATS), .initial = "5",
      .letter = 'w'},
-    {"datatype", "float", "Gradients are always summed in fp32", CUSTOM(Settings, type, parse_word), .initial = "float",
-     .letter = 'd'},
+    {"datatype", "float|bfloat16", "What is summed. Training always sums its gradients as float", FIELD(Settings, type),
+     .initial = "float", .letter = 'd'},
     {"op", "sum", "The only operation", CUSTOM(Settings, operation, parse_word), .initial = "sum", .letter = 'o'},
     {"check", "0|1", "Whether to check every element on every worker", FIELD(Settings, check), RANGE(0, 1),
      .initial = "1", .letter = 'c'},
-    {"algorithm", "auto|ring|one-hop", "As --sync auto chooses, the textbook ring, or all at once on worker 0",
+    {"algorithm", "auto|ring|one-hop|two-shot",
+     "As --sync auto chooses; the textbook ring; one-shot, for small sizes; or a reduce-scatter and an all-gather that "
+     "the GPUs order themselves",
      FIELD(Settings, algorithm), .initial = "auto"},
     {"piece-bytes", "SIZE", "The most that one copy moves. Default: as in training",
      CUSTOM(Settings, piece_bytes, parse_bytes), RANGE(1 << 10, 1 << 28)},
@@ -104,11 +111,12 @@ typedef struct {
 
 /* Returns the bus bandwidth: the rate on each edge of a ring that takes this long, comparable with the hardware's. */
 static double add_row(Table *table, const Settings *settings, int workers, int64_t count, BenchmarkResult result) {
-    double bytes = (double)count * sizeof(float), algbw = workers > 1 ? bytes / result.seconds / 1e9 : NAN;
+    double bytes = (double)count * precision_bytes(settings->type),
+           algbw = workers > 1 ? bytes / result.seconds / 1e9 : NAN;
     double busbw = algbw * 2 * (workers - 1) / workers;
     table_number(table, bytes);
     table_number(table, (double)count);
-    table_text(table, "%s", settings->type);
+    table_text(table, "%s", type_names[settings->type]);
     table_number(table, 1e6 * result.seconds);
     table_number(table, algbw);
     table_number(table, busbw);
@@ -121,14 +129,23 @@ static double add_row(Table *table, const Settings *settings, int workers, int64
 
 static Collective collective_for(Algorithm algorithm, const DeviceSet *devices, int64_t bytes) {
     if (algorithm == ALGORITHM_AUTO) return all_reduce_for(devices->count, devices_span_hosts(devices), (size_t)bytes);
+    if (algorithm == ALGORITHM_TWO_SHOT) return ALL_REDUCE_TWO_SHOT;
     return algorithm == ALGORITHM_RING ? ALL_REDUCE_RING : ALL_REDUCE_ONE_SHOT;
+}
+
+static int64_t next_size(const Settings *settings, int64_t bytes) {
+    return settings->step_bytes ? bytes + settings->step_bytes : bytes * settings->factor;
 }
 
 /* The ring is always there, for the raw copy rate. */
 static CommunicatorSpec spec_for(const DeviceSet *devices, const Settings *settings) {
-    CommunicatorSpec spec = {.transport = settings->exchange.transport, .piece_bytes = (size_t)settings->piece_bytes};
+    CommunicatorSpec spec = {.transport = settings->exchange.transport,
+                             .ordering =
+                                 settings->algorithm == ALGORITHM_TWO_SHOT ? ORDERED_BY_GPU : ORDERED_BY_FASTEST,
+                             .precision = settings->type,
+                             .piece_bytes = (size_t)settings->piece_bytes};
     if (!devices_span_hosts(devices)) communicator_expect(&spec, ALL_REDUCE_RING, (size_t)settings->max_bytes);
-    for (int64_t bytes = settings->min_bytes; bytes <= settings->max_bytes; bytes *= settings->factor)
+    for (int64_t bytes = settings->min_bytes; bytes <= settings->max_bytes; bytes = next_size(settings, bytes))
         communicator_expect(&spec, collective_for(settings->algorithm, devices, bytes), (size_t)bytes);
     return spec;
 }
@@ -139,8 +156,8 @@ static bool measure(Communicator *communicator, const Settings *settings, Sweep 
                           .check = settings->check,
                           .against_mpi = settings->compare_mpi};
     int rows = 0;
-    for (int64_t bytes = settings->min_bytes; bytes <= settings->max_bytes; bytes *= settings->factor) {
-        int64_t count = bytes / (int64_t)sizeof(float);
+    for (int64_t bytes = settings->min_bytes; bytes <= settings->max_bytes; bytes = next_size(settings, bytes)) {
+        int64_t count = bytes / WORD_BYTES * (WORD_BYTES / precision_bytes(settings->type));
         plan.all_reduce = collective_for(settings->algorithm, communicator->devices, bytes);
         BenchmarkResult result;
         if (!benchmark_all_reduce(communicator, &plan, count, &result, error)) return false;
@@ -169,8 +186,7 @@ static void print_json(const Sweep *sweep, const Communicator *communicator) {
 
 static void print_text(const Sweep *sweep, const Communicator *communicator, Algorithm algorithm) {
     const char *label = banner_label(communicator->devices);
-    const char *route = algorithm == ALGORITHM_ONE_HOP && communicator->one_shot ? "over peer mappings"
-                                                                                 : communicator_route(communicator);
+    const char *route = communicator_route(communicator);
     if (communicator->devices->count > 1)
         printf("# %s %d workers, %s\n", algorithm_names[algorithm], communicator->devices->count, route);
     table_print(&sweep->table, stdout);
@@ -216,10 +232,16 @@ static bool complete_settings(Settings *settings, Error *error) {
     if (settings->min_bytes > settings->max_bytes)
         return fail(error, "--minbytes (%lld) is more than --maxbytes (%lld)", (long long)settings->min_bytes,
                     (long long)settings->max_bytes);
+    if (settings->step_bytes && (settings->max_bytes - settings->min_bytes) / settings->step_bytes >= MAX_SIZES)
+        return fail(error, "--stepbytes %lld gives more than %d sizes", (long long)settings->step_bytes, MAX_SIZES);
+    if (settings->compare_mpi && settings->type != PRECISION_FP32)
+        return fail(error, "--compare-mpi needs --datatype float, since MPI cannot add bfloat16");
     if (settings->compare_mpi && world_size() == 1)
         return fail(error, "--compare-mpi needs several ranks: start a build with MPI=1 under mpirun or srun");
     if (settings->compare_mpi && settings->max_bytes / (int64_t)sizeof(float) > INT32_MAX)
         return fail(error, "--compare-mpi takes sizes below 8G, as MPI_Allreduce does");
+    if (settings->explain && settings->algorithm == ALGORITHM_TWO_SHOT)
+        return fail(error, "--explain shows the steps of the ring; --algorithm two-shot has only two");
     if (settings->explain && settings->algorithm == ALGORITHM_ONE_HOP)
         return fail(error, "--explain shows the steps of the ring; --algorithm one-hop has only one");
     return true;

@@ -15,6 +15,7 @@ typedef struct {
 static inline Buffer buffer_of(void *data, int64_t count, int item_bytes) { return (Buffer){data, count, item_bytes}; }
 static inline Buffer buffer_of_floats(float *data, int64_t count) { return buffer_of(data, count, sizeof(float)); }
 static inline size_t buffer_bytes(Buffer buffer) { return (size_t)buffer.count * (size_t)buffer.item_bytes; }
+static inline uint32_t buffer_words(Buffer buffer) { return (uint32_t)(buffer_bytes(buffer) / sizeof(uint32_t)); }
 
 /* Where part `index` of `parts` starts. Cuts fall between vectors, so the parts of a short array may be empty. */
 static inline int64_t part_start(int64_t count, int index, int parts) {

@@ -16,7 +16,7 @@
 
 enum { CHIEF = 0 };
 
-/* A buffer has a chunk for each rank: rank r's is buffer_part(buffer, r, ranks). Sums take floats, and their order
+/* A buffer has a chunk for each rank: rank r's is buffer_part(buffer, r, ranks). The order of a sum
  * depends on the collective and the wiring, never on the route that the bytes take. */
 typedef enum {
     /* Every buffer becomes the sum of all, with the same bits. */
@@ -37,10 +37,17 @@ Collective all_reduce_for(int ranks, bool across_hosts, size_t bytes);
 
 typedef enum { TRANSPORT_AUTO, TRANSPORT_PEER, TRANSPORT_HOST } TransportChoice;
 
+/* Who puts a collective's steps in order: the GPUs, by kernels and flags (comm/mesh.h), or the host's threads, by
+ * events between copies (comm/rank.h). The GPUs can do so only for TWO_SHOT, ONE_SHOT, REDUCE_SCATTER and ALL_GATHER,
+ * and not on every machine. RINGTRAIN_COLLECTIVES=kernels|copies replaces ORDERED_BY_FASTEST. */
+typedef enum { ORDERED_BY_FASTEST, ORDERED_BY_GPU, ORDERED_BY_HOST } Ordering;
+
 typedef struct {
     size_t largest_bytes[COLLECTIVE_KINDS]; /* 0 for a collective that is never run */
     TransportChoice transport;
-    size_t piece_bytes; /* the most that one copy moves. 0: the default */
+    Ordering ordering;
+    Precision precision; /* of the buffers that are summed */
+    size_t piece_bytes;  /* the most that one copy moves. 0: the default */
 } CommunicatorSpec;
 
 static inline void communicator_expect(CommunicatorSpec *spec, Collective collective, size_t bytes) {
@@ -57,6 +64,15 @@ Communicator *communicator_create(const DeviceSet *devices, const CommunicatorSp
 /* Waits for the ranks' streams, so call it while the buffers still exist. */
 void communicator_free(Communicator *communicator);
 
+/* Declares that data[0], data[1] ... are the same array on each rank, as an NCCL window does. Kernels can reach only
+ * buffers that lie in a window, at the same offset on every rank. Others travel by copies. */
+void communicator_register(Communicator *communicator, void *const *data, size_t bytes);
+void communicator_unregister_all(Communicator *communicator);
+
+/* Waits for the ranks' streams, and fails if any bytes that went into a sum over a peer link were changed on the way.
+ * Call it before results are used or saved. Comparing the replicas is not enough, since all get the same wrong sum. */
+bool communicator_verify(Communicator *communicator, Error *error);
+
 /* Such as "over peer copies" or "through the host". */
 const char *communicator_route(const Communicator *communicator);
 
@@ -71,6 +87,9 @@ CUstream rank_stream(const Rank *me);
 
 /* Only enqueues, but may wait for another rank's thread to do the same, or for the network. */
 void collective_run(Rank *me, Collective collective, Buffer buffer);
+
+/* Whether that call would wait for no thread, so that it can be captured in a graph. The same on every rank. */
+bool collective_is_capturable(const Rank *me, Collective collective, Buffer buffer);
 
 /* A stream can wait for another GPU, but not for the network: a thread has to. If the worker's own thread did, the rest
  * of its backward pass would not be enqueued meanwhile. So where a job spans processes, each rank has a proxy thread,

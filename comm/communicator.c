@@ -1,50 +1,16 @@
-/* Which algorithm runs each collective, and the setting up of what those algorithms need. */
+/* A communicator's life: setting up what its collectives need, and checking what its links have delivered. */
 #include "comm/communicator.h"
 
 #include "base/heap.h"
-#include "cu/reduce.h"
+#include "comm/ranks/roster.h"
 #include "runtime/stream.h"
+
+#include <string.h>
 
 enum {
     DEFAULT_PIECE_BYTES = 4 << 20,
     NETWORK_PIECE_BYTES = 1 << 20, /* it stays in the host's cache on its way through */
-    ONE_SHOT_BYTES = 512 << 10,    /* about what a PCIe link carries in the time of two of the ring's steps */
 };
-
-Collective all_reduce_for(int ranks, bool across_hosts, size_t bytes) {
-    (void)ranks;
-    if (across_hosts) return ALL_REDUCE_HOSTS;
-    return bytes <= ONE_SHOT_BYTES ? ALL_REDUCE_ONE_SHOT : ALL_REDUCE_TWO_SHOT;
-}
-
-static void all_gather(Rank *me, Buffer buffer) {
-    if (me->communicator->staged_gather) staged_all_gather(me, me->communicator->staged_gather, buffer);
-    else ring_all_gather(me, buffer);
-}
-
-void collective_run(Rank *me, Collective collective, Buffer buffer) {
-    const Communicator *communicator = me->communicator;
-    switch (collective) {
-    case ALL_REDUCE_RING: ring_all_reduce(me, buffer); break;
-    case ALL_REDUCE_TWO_SHOT:
-        ring_reduce_scatter(me, buffer);
-        all_gather(me, buffer);
-        break;
-    case ALL_REDUCE_ONE_SHOT: one_shot_all_reduce(me, communicator->one_shot, buffer); break;
-    case ALL_REDUCE_HOSTS: hosts_all_reduce(me, communicator->hosts, buffer); break;
-    case REDUCE_SCATTER: ring_reduce_scatter(me, buffer); break;
-    case ALL_GATHER: all_gather(me, buffer); break;
-    case REDUCE_TO_CHIEF:
-        if (devices_span_hosts(communicator->devices)) hosts_reduce(me, communicator->hosts, buffer);
-        else star_reduce(me, buffer);
-        break;
-    case BROADCAST_FROM_CHIEF:
-        if (devices_span_hosts(communicator->devices)) hosts_broadcast(me, communicator->hosts, buffer);
-        else star_broadcast(me, buffer);
-        break;
-    case COLLECTIVE_KINDS: break;
-    }
-}
 
 Rank *communicator_rank(Communicator *communicator, int index) { return &communicator->ranks[index]; }
 
@@ -59,12 +25,6 @@ static size_t piece_bytes_for(const DeviceSet *devices, const CommunicatorSpec *
     return devices_span_processes(devices) || devices_span_hosts(devices) ? NETWORK_PIECE_BYTES : DEFAULT_PIECE_BYTES;
 }
 
-static bool chief_maps_all(const Group *world) {
-    for (int rank = CHIEF + 1; rank < world->size; rank++)
-        if (!group_maps(world, CHIEF, rank) || !group_maps(world, rank, CHIEF)) return false;
-    return world->size > 1 && world->size <= MAX_SUMMED_ARRAYS;
-}
-
 static bool connect_groups(Communicator *communicator, const CommunicatorSpec *spec, Error *error) {
     const DeviceSet *devices = communicator->devices;
     const size_t *largest = spec->largest_bytes;
@@ -76,42 +36,76 @@ static bool connect_groups(Communicator *communicator, const CommunicatorSpec *s
     GroupSizes sizes = {ring_bytes, most(star_bytes, largest[ALL_REDUCE_ONE_SHOT])};
     Group *world = communicator->world = group_create_world(devices, piece_bytes_for(devices, spec), sizes);
     if (by_host.ring_bytes || by_host.star_bytes) communicator->hosts = hosts_lay_out(world, by_host);
-    for (Group *group = world; group; group = group->next) group_map(group, spec->transport);
-
-    if (largest[ALL_REDUCE_ONE_SHOT] && chief_maps_all(world)) {
-        communicator->one_shot = one_shot_create(devices, largest[ALL_REDUCE_ONE_SHOT], error);
-        if (!communicator->one_shot) return false;
-        group_resize_star(world, star_bytes);
-    }
     for (Group *group = world; group; group = group->next)
         if (!group_connect(group, spec->transport, error)) return false;
     if (gathered_bytes(spec)) communicator->staged_gather = staged_gather_create(world);
     return true;
 }
 
-static bool open_ranks(Communicator *communicator, Error *error) {
+static bool uses(const Communicator *communicator, Transport transport) {
+    for (const Group *group = communicator->world; group; group = group->next)
+        for (const Pipe *pipe = group->pipes; pipe < group_pipes_end(group); pipe++)
+            if (pipe->slot_bytes && pipe->edge.transport == transport) return true;
+    return false;
+}
+
+static bool read_ordering(const CommunicatorSpec *spec, Ordering *ordering, Error *error) {
+    const char *word = getenv("RINGTRAIN_COLLECTIVES");
+    *ordering = spec->ordering;
+    if (*ordering != ORDERED_BY_FASTEST || !word || !*word) return true;
+    if (strcmp(word, "kernels") == 0) *ordering = ORDERED_BY_GPU;
+    else if (strcmp(word, "copies") == 0) *ordering = ORDERED_BY_HOST;
+    else return fail(error, "RINGTRAIN_COLLECTIVES: '%s' is neither kernels nor copies", word);
+    return true;
+}
+
+/* The mesh follows the pipes: if one of them goes through the host, a mapping is missing, faulty or slow. */
+static bool open_mesh(Communicator *communicator, const CommunicatorSpec *spec, Error *error) {
+    size_t largest_bytes = 0;
+    for (Collective collective = 0; collective < COLLECTIVE_KINDS; collective++)
+        if (has_kernels(collective)) largest_bytes = most(largest_bytes, spec->largest_bytes[collective]);
+    if (!largest_bytes || spec->ordering == ORDERED_BY_HOST || !mesh_is_possible(communicator->devices)) return true;
+
+    Mesh wanted = {.world = communicator->world, .staged = uses(communicator, VIA_HOST), .precision = spec->precision};
+    if (!wanted.staged && !mesh_map(communicator->devices)) return true;
+    communicator->mesh = mesh_create(&wanted, largest_bytes, error);
+    communicator->checked = communicator->mesh && communicator->mesh->checked;
+    return communicator->mesh != NULL;
+}
+
+static bool open_ranks(Communicator *communicator, const CommunicatorSpec *spec, Error *error) {
     const DeviceSet *devices = communicator->devices;
     size_t slot_bytes = 0;
     for (const Group *group = communicator->world; group; group = group->next)
-        for (const Pipe *pipe = group->pipes; pipe < group_pipes_end(group); pipe++)
+        for (const Pipe *pipe = group->pipes; pipe < group_pipes_end(group); pipe++) {
             slot_bytes = most(slot_bytes, pipe->slot_bytes);
+            communicator->checked |= pipe->slot_bytes && edge_is_checked(&pipe->edge);
+        }
 
     Span own = devices_own(devices);
     for (int index = own.first; index < own.end; index++) {
         Rank *rank = &communicator->ranks[index];
         const Device *device = &devices->items[index];
-        *rank = (Rank){.communicator = communicator, .group = communicator->world, .device = device, .index = index};
+        *rank = (Rank){.communicator = communicator,
+                       .group = communicator->world,
+                       .device = device,
+                       .index = index,
+                       .precision = spec->precision};
         device_enter(device);
-        if (!rank_open(rank, slot_bytes, error)) return false;
+        if (!rank_open(rank, slot_bytes, communicator->checked, error)) return false;
         if (devices_span_processes(devices)) rank->proxy = proxy_start(device);
     }
     return true;
 }
 
-Communicator *communicator_create(const DeviceSet *devices, const CommunicatorSpec *spec, Error *error) {
+Communicator *communicator_create(const DeviceSet *devices, const CommunicatorSpec *given, Error *error) {
+    CommunicatorSpec settled = *given, *spec = &settled;
+    if (!read_ordering(given, &spec->ordering, error)) return NULL;
     Communicator *communicator = NEW(Communicator, 1);
     communicator->devices = devices;
-    if (connect_groups(communicator, spec, error) && open_ranks(communicator, error)) return communicator;
+    if (connect_groups(communicator, spec, error) && open_mesh(communicator, spec, error) &&
+        open_ranks(communicator, spec, error) && choose_orderings(communicator, spec, error))
+        return communicator;
     communicator_free(communicator);
     return NULL;
 }
@@ -125,7 +119,7 @@ void communicator_free(Communicator *communicator) {
         device_enter(rank->device);
         stream_wait(rank->stream);
     }
-    one_shot_free(communicator->one_shot);
+    mesh_free(communicator->mesh);
     staged_gather_free(communicator->staged_gather);
     groups_free(communicator->world);
     for (Rank *rank = ranks; rank < end; rank++) {
@@ -137,24 +131,54 @@ void communicator_free(Communicator *communicator) {
     free(communicator);
 }
 
-static bool uses(const Communicator *communicator, Transport transport) {
-    for (const Group *group = communicator->world; group; group = group->next)
-        for (const Pipe *pipe = group->pipes; pipe < group_pipes_end(group); pipe++)
-            if (pipe->slot_bytes && pipe->edge.transport == transport) return true;
-    return false;
+void communicator_register(Communicator *communicator, void *const *data, size_t bytes) {
+    if (communicator->mesh) mesh_register(communicator->mesh, data, bytes);
+}
+
+void communicator_unregister_all(Communicator *communicator) {
+    if (communicator->mesh) mesh_unregister_all(communicator->mesh);
+}
+
+/* For each receiver, what was sent to it less what it received. */
+static void balance_ledgers(const Communicator *communicator, uint64_t *balances) {
+    Span own = devices_own(communicator->devices);
+    for (const Rank *rank = communicator->ranks + own.first; rank < communicator->ranks + own.end; rank++) {
+        Ledger ledger;
+        proxy_await_all(rank->proxy);
+        device_enter(rank->device);
+        stream_download(rank->stream, &ledger, rank->ledger, sizeof ledger);
+        for (int to = own.first; to < own.end; to++) balances[to] += ledger.sent[to];
+        balances[rank->index] -= ledger.received;
+    }
+}
+
+bool communicator_verify(Communicator *communicator, Error *error) {
+    if (!communicator) return true;
+    const DeviceSet *devices = communicator->devices;
+    uint64_t balances[MAX_DEVICES] = {0};
+    if (communicator->checked) balance_ledgers(communicator, balances);
+    roster_gather(devices, balances, sizeof *balances);
+    for (int rank = 0; rank < devices->count; rank++)
+        if (balances[rank] != 0)
+            return fail_run(error,
+                            "a peer link into worker %d (GPU %s) has delivered wrong data, so the sums since the last "
+                            "check are wrong. Use --transport host on this machine",
+                            rank, devices->items[rank].pci_address);
+    return true;
 }
 
 const char *communicator_route(const Communicator *communicator) {
     bool peer = uses(communicator, VIA_PEER), host = uses(communicator, VIA_HOST);
     if (uses(communicator, VIA_NETWORK)) return peer ? "over peer copies and MPI" : "through the host and MPI";
-    if (host) return peer || communicator->one_shot ? "partly through the host" : "through the host";
-    return peer ? "over peer copies" : "over peer mappings";
+    if (host) return peer ? "partly through the host" : "through the host";
+    return communicator->mesh ? "over peer mappings" : "over peer copies";
 }
 
 size_t communicator_device_bytes(const Communicator *communicator) {
     size_t largest = 0;
     for (int index = 0; index < communicator->devices->count; index++) {
         size_t bytes = communicator->ranks[index].arena.capacity_bytes;
+        if (communicator->mesh) bytes += communicator->mesh->ranks[index].arena.capacity_bytes;
         for (const Group *group = communicator->world; group; group = group->next)
             for (const Pipe *pipe = group->pipes; pipe < group_pipes_end(group); pipe++)
                 if (pipe->edge.to->index == index) bytes += pipe->arena.capacity_bytes;

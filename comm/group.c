@@ -38,7 +38,7 @@ static void lay_ring(Group *group, size_t buffer_bytes) {
     }
 }
 
-void group_resize_star(Group *group, size_t star_bytes) {
+static void lay_star(Group *group, size_t star_bytes) {
     for (int rank = 0; rank < group->size; rank++) {
         group->to_chief[rank] = pipe_between(group, rank, CHIEF, slot_bytes(group, star_bytes, 1));
         group->from_chief[rank] = pipe_between(group, CHIEF, rank, slot_bytes(group, star_bytes, 1));
@@ -54,7 +54,7 @@ static Group *lay_out(const DeviceSet *devices, const Device *const *members, in
     group->to_chief = group->ring + size;
     group->from_chief = group->to_chief + size;
     lay_ring(group, sizes.ring_bytes);
-    group_resize_star(group, sizes.star_bytes);
+    lay_star(group, sizes.star_bytes);
     return group;
 }
 
@@ -70,14 +70,12 @@ Group *group_add(Group *world, const Device *const *members, int count, GroupSiz
     return world->next = group;
 }
 
-void group_map(Group *group, TransportChoice choice) {
-    routes_map(group->devices, choice, group->pipes, PIPES_PER_RANK * group->size, &group->mappings);
-}
-
 /* The ring and the two directions of the star are never busy together, so each is timed on its own. */
 bool group_connect(Group *group, TransportChoice choice, Error *error) {
+    Mappings mappings = {0};
+    routes_map(choice, group->pipes, PIPES_PER_RANK * group->size, &mappings);
     for (Pipe *pipes = group->pipes; pipes < group_pipes_end(group); pipes += group->size)
-        if (!routes_choose(group->devices, choice, &group->mappings, pipes, group->size, error)) return false;
+        if (!routes_choose(group->devices, choice, &mappings, pipes, group->size, error)) return false;
     return pipes_open(group->devices, group->pipes, PIPES_PER_RANK * group->size, error);
 }
 

@@ -17,7 +17,6 @@ typedef struct Group {
     int ring_order[MAX_DEVICES];        /* the rank at each position */
     int ring_position[MAX_DEVICES];     /* of each rank */
     size_t piece_bytes;
-    Mappings mappings;
 
     Pipe *pipes;                 /* all of the following */
     Pipe *ring;                  /* by the sender's position */
@@ -25,11 +24,9 @@ typedef struct Group {
     struct Group *next;
 } Group;
 
-/* A group is laid out, then mapped, then connected: all from the main thread, while no worker runs. */
+/* A group is laid out and then connected, from the main thread, while no worker runs. */
 Group *group_create_world(const DeviceSet *devices, size_t piece_bytes, GroupSizes sizes);
 Group *group_add(Group *world, const Device *const *members, int count, GroupSizes sizes);
-void group_resize_star(Group *group, size_t star_bytes);
-void group_map(Group *group, TransportChoice choice);
 bool group_connect(Group *group, TransportChoice choice, Error *error);
 
 /* The world, and the groups that were added to it. */
@@ -37,10 +34,6 @@ void groups_free(Group *world);
 
 /* Into how many pieces a message is cut. */
 int group_pieces(const Group *group, size_t message_bytes);
-
-static inline bool group_maps(const Group *group, int from, int to) {
-    return group->mappings.between[group->members[from]->index][group->members[to]->index] == MAPPING_WORKS;
-}
 
 static inline Pipe *group_pipes_end(const Group *group) { return group->from_chief + group->size; }
 

@@ -61,9 +61,13 @@ Proxy *proxy_start(const Device *device) {
     return proxy;
 }
 
+void proxy_await_all(Proxy *proxy) {
+    if (proxy) proxy_await(proxy, proxy->sent);
+}
+
 void proxy_stop(Proxy *proxy) {
     if (!proxy) return;
-    proxy_await(proxy, proxy->sent);
+    proxy_await_all(proxy);
     proxy_submit(proxy, NULL, "", 0);
     pthread_join(proxy->thread, NULL);
     monitor_destroy(&proxy->monitor);

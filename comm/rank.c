@@ -7,7 +7,6 @@
  */
 #include "comm/rank.h"
 
-#include "cu/reduce.h"
 #include "runtime/stream.h"
 #include "runtime/trace.h"
 
@@ -29,41 +28,63 @@ const void *edge_get(const Edge *edge, const void *slot, void *landing, size_t b
 CUstream rank_stream(const Rank *me) { return me->stream; }
 Proxy *rank_proxy(const Rank *me) { return me->proxy; }
 
-/* A copy and an add are planned for each power of two, so that every piece finds a grid of about its size. */
-static int size_class(size_t bytes) {
-    int power = 0;
-    while ((sizeof(float) << power) < bytes) power++;
-    return power;
+/* The launches of Rank.kernels. */
+enum { COPY, ADD, CHECKED_COPY, CHECKED_ADD, CHECKSUM };
+
+static SumArgs shape_of(const Rank *me, int kernel) {
+    return (SumArgs){.source_count = kernel == ADD || kernel == CHECKED_ADD ? 2 : 1,
+                     .target_count = 1,
+                     .checked_count = kernel >= CHECKED_COPY,
+                     .precision = me->precision};
 }
 
-static Program *load_kernels(const Device *device, size_t piece_bytes, Error *error) {
-    LaunchList list = {.target = device->target};
-    for (int power = 0; power <= size_class(piece_bytes); power++) {
-        reduce_launch(&list, &(ReduceArgs){.count = 1U << power});
-        reduce_launch(&list, &(ReduceArgs){.count = 1U << power, .add = true});
+static bool load_kernels(Rank *me, bool checked, Error *error) {
+    LaunchList list = {.target = me->device->target};
+    for (int kernel = COPY; kernel <= (checked ? CHECKED_ADD : ADD); kernel++) {
+        SumArgs shape = shape_of(me, kernel);
+        sum_launch(&list, &shape);
     }
-    Program *kernels = program_load(device, &list, error);
+    if (checked) part_checksum_launch(&list, &(PartChecksumArgs){0});
+    me->kernels = program_load(me->device, &list, error);
     launch_list_free(&list);
-    return kernels;
+    return me->kernels != NULL;
 }
 
-static void reduce(Rank *me, void *to, const void *from, size_t bytes, bool add) {
-    ReduceArgs args = {.to = to, .from = from, .count = (uint32_t)(bytes / sizeof(float)), .add = add};
-    program_run_with(me->kernels, 2 * size_class(bytes) + add, &args, me->stream);
+static void launch(const Rank *me, int kernel, const void *args, uint32_t words) {
+    program_run_sized(me->kernels, kernel, args, collective_blocks(me->device->target, words), false, me->stream);
 }
 
-bool rank_open(Rank *me, size_t piece_bytes, Error *error) {
+static void copy_or_add(Rank *me, Receipt receipt, const void *arrived) {
+    int kernel = (edge_is_checked(&receipt.pipe->edge) ? CHECKED_COPY : COPY) + receipt.add;
+    SumArgs args = shape_of(me, kernel);
+    args.sources[0] = args.targets[0] = (uint32_t *)receipt.piece.buffer.data;
+    args.sources[args.source_count - 1] = arrived;
+    args.checksum = &me->ledger->received;
+    args.words = buffer_words(receipt.piece.buffer);
+    launch(me, kernel, &args, args.words);
+}
+
+/* On the rank's stream, beside the copy, so that the link does not wait for it. */
+static void enter_sent(Rank *me, const Edge *edge, Buffer piece) {
+    PartChecksumArgs args = {.data = (uint32_t *)piece.data,
+                             .checksums = &me->ledger->sent[edge->to->index],
+                             .bounds = {0, buffer_words(piece)},
+                             .part_count = 1};
+    launch(me, CHECKSUM, &args, buffer_words(piece));
+}
+
+bool rank_open(Rank *me, size_t piece_bytes, bool checked, Error *error) {
     me->stream = stream_create(true);
     me->send_stream = stream_create(true);
     trace_stream(me->stream, "exchange");
     trace_stream(me->send_stream, "send");
     me->handover = event_create();
-    if (piece_bytes == 0) return true;
+    arena_take(&me->arena, sizeof(Ledger));
     arena_take(&me->arena, piece_bytes);
     if (!arena_commit(&me->arena, error)) return false;
+    me->ledger = arena_take(&me->arena, sizeof(Ledger));
     me->landing = arena_take(&me->arena, piece_bytes);
-    me->kernels = load_kernels(me->device, piece_bytes, error);
-    return me->kernels != NULL;
+    return piece_bytes == 0 || load_kernels(me, checked, error);
 }
 
 void rank_close(Rank *me) {
@@ -89,7 +110,7 @@ static void take(Rank *me, Receipt receipt) {
     handoff_await(&slot->handoff, edge->to->index);
     CU(cuStreamWaitEvent(me->stream, slot->filled, 0)); /* or it reads the slot too early */
     const void *arrived = edge_get(edge, slot->memory, receipt.add ? me->landing : place, bytes, me->stream);
-    if (arrived != place) reduce(me, place, arrived, bytes, receipt.add);
+    if (arrived != place) copy_or_add(me, receipt, arrived);
     CU(cuEventRecord(slot->freed, me->stream));
     handoff_pass(&slot->handoff, edge->from->index);
     me->received[receipt.piece.slot] = slot->freed;
@@ -127,6 +148,7 @@ void rank_send(Rank *me, Pipe *pipe, Piece piece) {
     if (received) CU(cuStreamWaitEvent(me->send_stream, received, 0)); /* or it passes on what has not arrived */
     handoff_await(&slot->handoff, edge->from->index);
     CU(cuStreamWaitEvent(me->send_stream, slot->freed, 0)); /* or it overwrites the piece before this one */
+    if (edge_is_checked(edge)) enter_sent(me, edge, piece.buffer);
     edge_put(edge, slot->memory, piece.buffer.data, bytes, me->send_stream);
     CU(cuEventRecord(slot->filled, me->send_stream));
     handoff_pass(&slot->handoff, edge->to->index);

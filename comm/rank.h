@@ -12,6 +12,7 @@
 
 #include "comm/collectives.h"
 #include "comm/links/pipe.h"
+#include "cu/collective.h"
 #include "runtime/program.h"
 
 typedef struct {
@@ -25,6 +26,12 @@ typedef struct {
     bool add;
 } Receipt;
 
+/* Checksums of all that a rank has sent and received over peer links, in its device's memory. What the others have sent
+ * to a rank must add up to what it has received. */
+typedef struct {
+    uint64_t sent[MAX_DEVICES], received;
+} Ledger;
+
 struct Rank {
     Communicator *communicator;
     const struct Group *group; /* the one whose collective it is running */
@@ -32,6 +39,8 @@ struct Rank {
     const Device *device;
     CUstream stream;
     Proxy *proxy;
+    Ledger *ledger;
+    Precision precision; /* of sums */
 
     /* The rest is for comm/rank.c. */
     CUstream send_stream;
@@ -43,8 +52,9 @@ struct Rank {
     Program *kernels;
 };
 
-/* With `me->device` current. No piece will be larger than `piece_bytes`. Close it after a failure too. */
-bool rank_open(Rank *me, size_t piece_bytes, Error *error);
+/* With `me->device` current. No piece will be larger than `piece_bytes`, and without `checked` no edge is checked.
+ * Close it after a failure too. */
+bool rank_open(Rank *me, size_t piece_bytes, bool checked, Error *error);
 void rank_close(Rank *me);
 
 static inline Piece piece_of(Buffer message, int index, int pieces) {

@@ -61,7 +61,7 @@ void staged_all_gather(Rank *me, StagedGather *gather, Buffer buffer) {
 /* Across sockets, every reader would pull every stage through the interconnect, which the ring crosses only once. */
 static bool on_one_socket(const Group *group) {
     int first = group->members[0]->card, other = 1;
-    while (other < group->size && group->members[other]->card == first) other++;
+    while (other < group->size && devices_share_card(group->members[other], group->members[0])) other++;
     if (other == group->size) return true; /* one card, and describing a machine takes time */
 
     Machine *machine = provider->describe();

@@ -16,7 +16,7 @@ typedef struct {
     double mpi_seconds; /* on host memory, among the processes. So MPI is spared all copies from and to the GPUs */
 } BenchmarkResult;
 
-/* From the main thread. The communicator must expect `count` floats. */
+/* From the main thread. The communicator must expect `count` items, of its precision. */
 bool benchmark_all_reduce(Communicator *communicator, const BenchmarkPlan *plan, int64_t count, BenchmarkResult *result,
                           Error *error);
 

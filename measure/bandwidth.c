@@ -103,14 +103,11 @@ static Rate measure_rate(Survey *survey, Flow flow, int node) {
 
 static void probe_pairs(Survey *survey) {
     int devices = survey->devices->count, count = devices * devices;
-    Edge *edges = NEW(Edge, count);
-    Mapping *verdicts = NEW(Mapping, count);
-    for (int i = 0; i < count; i++) edges[i] = flow_between(survey, i / devices, i % devices, WAY_PEER).edge;
-    probe_mappings(survey->devices, edges, count, verdicts);
-    for (int i = 0; i < count; i++)
-        *pair_of(survey, &edges[i]) = (Pair){verdicts[i], {NO_RATE, NO_RATE}, {NO_RATE, NO_RATE}, {NAN, NAN}};
-    free(verdicts);
-    free(edges);
+    for (int i = 0; i < count; i++) {
+        Edge edge = flow_between(survey, i / devices, i % devices, WAY_PEER).edge;
+        *pair_of(survey, &edge) =
+            (Pair){device_mapping(edge.from, edge.to), {NO_RATE, NO_RATE}, {NO_RATE, NO_RATE}, {NAN, NAN}};
+    }
 }
 
 static void measure_host_link(Survey *survey, const Device *device, char *pinned, int node) {

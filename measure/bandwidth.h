@@ -4,7 +4,7 @@
  * probed first, all data is checked, and a mapping that fails has no rate. */
 #pragma once
 
-#include "comm/links/probe.h"
+#include "comm/links/transport.h"
 #include "runtime/telemetry.h"
 
 typedef enum { WAY_PEER, WAY_HOST, WAYS } Way;

@@ -69,10 +69,11 @@ static CUresult encode_view(const TensorView *view, CUtensorMap *map) {
 
 /* As CU(), for the calls whose failure means little without the kernel's name. */
 static void check_for_kernel(CUresult result, const char *call, const Launch *launch, int line) {
-    if (result == CUDA_SUCCESS) return;
     char what[256];
-    snprintf(what, sizeof what, "%s for %s of %s", call, launch->entry,
-             launch->source ? launch->source : "the references");
+    what[0] = 0;
+    if (result != CUDA_SUCCESS)
+        snprintf(what, sizeof what, "%s for %s of %s", call, launch->entry,
+                 launch->source ? launch->source : "the references");
     driver_check(result, what, __FILE__, line);
 }
 
@@ -126,20 +127,26 @@ void program_free(Program *program) {
     free(program);
 }
 
-static void enqueue(const Kernel *kernel, const void *args, bool early, CUstream stream) {
+static void enqueue(const Kernel *kernel, const void *args, uint32_t blocks, bool early, CUstream stream) {
     const Launch *launch = &kernel->launch;
     void *parameters[1 + MAX_VIEWS] = {(void *)args};
     for (int i = 0; i < launch->view_count; i++) parameters[1 + i] = &kernel->maps[i];
     CUlaunchAttribute early_start = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {true}};
-    CUlaunchConfig config = {launch->grid[0],      launch->grid[1], launch->grid[2], launch->threads,  1, 1,
-                             launch->shared_bytes, stream,          &early_start,    .numAttrs = early};
+    CUlaunchConfig config = {blocks, launch->grid[1],      launch->grid[2], launch->threads, 1,
+                             1,      launch->shared_bytes, stream,          &early_start,    .numAttrs = early};
     check_for_kernel(provider->driver.cuLaunchKernelEx(&config, kernel->function, parameters, NULL), "cuLaunchKernelEx",
                      launch, __LINE__);
 }
 
 void program_run_with(const Program *program, int index, const void *args, CUstream stream) {
     assert(index >= 0 && index < program->kernel_count);
-    enqueue(&program->kernels[index], args, false, stream);
+    enqueue(&program->kernels[index], args, program->kernels[index].launch.grid[0], false, stream);
+}
+
+void program_run_sized(const Program *program, int index, const void *args, uint32_t blocks, bool follows,
+                       CUstream stream) {
+    assert(index >= 0 && index < program->kernel_count);
+    enqueue(&program->kernels[index], args, blocks, program->starts_early && follows, stream);
 }
 
 /* Ahead of the first there may be a copy, or another stream's event, so it waits as usual. */
@@ -147,20 +154,27 @@ void program_run(const Program *program, Span span, CUstream stream) {
     assert(span.first >= 0 && span.end <= program->kernel_count);
     for (int i = span.first; i < span.end; i++) {
         const Kernel *kernel = &program->kernels[i];
-        enqueue(kernel, kernel->launch.args, program->starts_early && i > span.first, stream);
+        enqueue(kernel, kernel->launch.args, kernel->launch.grid[0], program->starts_early && i > span.first, stream);
     }
 }
 
 /* Thread-local mode, because the other workers go on allocating and loading meanwhile. */
-CUgraphExec program_capture(Program *program, Span span) {
+void capture_begin(CUstream stream) { CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)); }
+
+CUgraphExec capture_end(CUstream stream) {
     CUgraph graph;
-    CUgraphExec *executable = APPEND(program->graphs, program->graph_count);
-    CUstream stream = stream_create(false);
-    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-    program_run(program, span, stream);
+    CUgraphExec executable;
     CU(cuStreamEndCapture(stream, &graph));
-    CU(cuGraphInstantiateWithFlags(executable, graph, 0));
+    CU(cuGraphInstantiateWithFlags(&executable, graph, CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY));
     CU(cuGraphDestroy(graph));
+    return executable;
+}
+
+CUgraphExec program_capture(Program *program, Span span) {
+    CUstream stream = stream_create(false);
+    capture_begin(stream);
+    program_run(program, span, stream);
+    CUgraphExec executable = capture_end(stream);
     CU(cuStreamDestroy(stream));
-    return *executable;
+    return *APPEND(program->graphs, program->graph_count) = executable;
 }

@@ -16,5 +16,14 @@ void program_run(const Program *program, Span span, CUstream stream);
 /* Enqueues one launch with other arguments, of the type and the shape that it was planned with. */
 void program_run_with(const Program *program, int index, const void *args, CUstream stream);
 
+/* The same with another number of blocks. If it `follows` a kernel on the stream, it may start while that one ends. */
+void program_run_sized(const Program *program, int index, const void *args, uint32_t blocks, bool follows,
+                       CUstream stream);
+
+/* Between these two, what is enqueued on `stream`, and on streams that wait for it, is recorded and not run. The result
+ * is for cuGraphLaunch and cuGraphExecDestroy. Its kernels keep the priorities of their streams. */
+void capture_begin(CUstream stream);
+CUgraphExec capture_end(CUstream stream);
+
 /* The launches of `span` as a graph for cuGraphLaunch. The program owns it. */
 CUgraphExec program_capture(Program *program, Span span);

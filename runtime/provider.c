@@ -6,12 +6,17 @@
 
 const Provider *provider;
 
+static _Thread_local int64_t calls;
+
+int64_t driver_calls(void) { return calls; }
+
 const char *driver_error_name(const Driver *driver, CUresult result) {
     const char *name = NULL;
     return driver->cuGetErrorName(result, &name) == CUDA_SUCCESS && name ? name : "an unknown error";
 }
 
 void driver_check(CUresult result, const char *call, const char *file, int line) {
+    calls++;
     if (result == CUDA_SUCCESS) return;
     const Device *device = device_current();
     const char *name = driver_error_name(&provider->driver, result);

@@ -54,4 +54,7 @@ static inline void count_running_threads(int change) {
 #define CU(call) driver_check(provider->driver.call, #call, __FILE__, __LINE__)
 void driver_check(CUresult result, const char *call, const char *file, int line);
 
+/* How many calls this thread has made through CU(). */
+int64_t driver_calls(void);
+
 const char *driver_error_name(const Driver *driver, CUresult result);

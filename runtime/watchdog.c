@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "cu/collective.h"
 #include "runtime/device.h"
 #include "runtime/monitor.h"
 
@@ -26,6 +27,13 @@ void watchdog_begin(Wait *wait, const char *what) {
     pthread_mutex_unlock(&lock);
 }
 
+void watchdog_watch_flags(Wait *wait, FlagWatch *flags) {
+    pthread_mutex_lock(&lock);
+    *wait = (Wait){.next = waits, .flags = flags};
+    waits = wait;
+    pthread_mutex_unlock(&lock);
+}
+
 void watchdog_end(Wait *wait) {
     pthread_mutex_lock(&lock);
     Wait **link = &waits;
@@ -34,12 +42,35 @@ void watchdog_end(Wait *wait) {
     pthread_mutex_unlock(&lock);
 }
 
+static uint32_t stall_of(const FlagWatch *flags, int rank, int peer) {
+    return __atomic_load_n(&flags->stalls[rank][peer], __ATOMIC_RELAXED);
+}
+
+/* GPUs count as waiting for as long as they show the same stalls. */
+static void look_at_flags(Wait *wait) {
+    uint64_t stalls = 0;
+    for (int rank = 0; rank < MAX_PEERS; rank++)
+        for (int peer = 0; peer < MAX_PEERS; peer++) stalls += stall_of(wait->flags, rank, peer);
+    if (stalls == 0 || stalls != wait->stalls) wait->seconds = 0;
+    wait->stalls = stalls;
+}
+
+static void name_stalls(const Wait *wait) {
+    for (int rank = 0; rank < MAX_PEERS; rank++)
+        for (int peer = 0; peer < MAX_PEERS; peer++)
+            if (stall_of(wait->flags, rank, peer))
+                warning("the GPU of worker %d has waited %.1f s for worker %d", rank, wait->seconds, peer);
+}
+
 /* One hung worker soon holds up the others, so all of them are listed. */
 static _Noreturn void give_up(void) {
     for (const Wait *wait = waits; wait; wait = wait->next) {
-        if (wait->worker < 0) warning("the host has waited %.1f s for %s", wait->seconds, wait->what);
+        if (wait->flags) name_stalls(wait);
+        else if (wait->worker < 0) warning("the host has waited %.1f s for %s", wait->seconds, wait->what);
         else warning("worker %d has waited %.1f s for %s", wait->worker, wait->seconds, wait->what);
     }
+    for (const Wait *wait = waits; wait; wait = wait->next)
+        if (wait->flags) __atomic_store_n(&wait->flags->abort, 1, __ATOMIC_RELAXED);
     fatal("no progress for %g s: a GPU or a copy seems hung. If the work is only slow, set RINGTRAIN_DEADLINE to more "
           "seconds",
           deadline_seconds);
@@ -51,6 +82,7 @@ static void *watch(void *unused) {
     while (running) {
         condition_wait_until(&stop_asked, &lock, wall_seconds() + 1.0 / TICKS_PER_SECOND);
         for (Wait *wait = waits; wait; wait = wait->next) {
+            if (wait->flags) look_at_flags(wait);
             if (wait->seconds >= deadline_seconds) give_up();
             wait->seconds += 1.0 / TICKS_PER_SECOND;
         }

@@ -15,11 +15,16 @@ typedef struct Wait {
     const char *what;
     int worker; /* -1 on a thread without a device */
     double seconds;
+    struct FlagWatch *flags; /* if it stands for the waits of GPUs */
+    uint64_t stalls;         /* what those were at the last look */
 } Wait;
 
 /* `what` completes "worker 3 has waited 300 s for ...", and is borrowed until the end. */
 void watchdog_begin(Wait *wait, const char *what);
 void watchdog_end(Wait *wait);
+
+/* The same for all the waits of GPUs at one set of flags (cu/collective.h), until watchdog_end(). */
+void watchdog_watch_flags(Wait *wait, struct FlagWatch *flags);
 
 /* CU() for a call that may block. */
 #define CU_WAIT(call, what)                                                                                            \

@@ -2,8 +2,6 @@
  * edge that is fast alone can be slow beside its neighbours. So both are timed, with all edges busy. */
 #include "comm/links/routes.h"
 
-#include "base/heap.h"
-
 enum { TIMED_COPIES = 4 };
 
 /* The host must win by more than noise, for it also costs latency and the bandwidth of its memory. */
@@ -15,7 +13,8 @@ static const char *const FAULTS[MAPPING_KINDS] = {
     [MAPPING_UNVERIFIED] = "could not be verified",
 };
 
-static Mapping enable(const Edge *edge, Mapping verdict) {
+static Mapping enable(const Edge *edge) {
+    Mapping verdict = device_mapping(edge->from, edge->to);
     if (FAULTS[verdict])
         warning("peer copies from worker %d (GPU %s) to worker %d (GPU %s) %s; going through the host instead",
                 edge->from->index, edge->from->pci_address, edge->to->index, edge->to->pci_address, FAULTS[verdict]);
@@ -24,26 +23,11 @@ static Mapping enable(const Edge *edge, Mapping verdict) {
     return device_map_peer(edge->from, edge->to) ? MAPPING_WORKS : MAPPING_NONE;
 }
 
-static bool is_listed(const Edge *edges, int count, const Edge *edge) {
-    for (int i = 0; i < count; i++)
-        if (edges[i].from == edge->from && edges[i].to == edge->to) return true;
-    return false;
-}
-
-void routes_map(const DeviceSet *devices, TransportChoice choice, const Pipe *pipes, int count, Mappings *mappings) {
-    if (choice == TRANSPORT_HOST) return;
-    Edge *edges = NEW(Edge, count);
-    Mapping *verdicts = NEW(Mapping, count);
-    int edge_count = 0;
-    for (const Pipe *pipe = pipes; pipe < pipes + count; pipe++)
-        if (pipe->slot_bytes && edge_is_own(&pipe->edge) && !is_listed(edges, edge_count, &pipe->edge))
-            edges[edge_count++] = pipe->edge;
-
-    probe_mappings(devices, edges, edge_count, verdicts);
-    for (int i = 0; i < edge_count; i++)
-        mappings->between[edges[i].from->index][edges[i].to->index] = enable(&edges[i], verdicts[i]);
-    free(verdicts);
-    free(edges);
+void routes_map(TransportChoice choice, const Pipe *pipes, int count, Mappings *mappings) {
+    for (const Pipe *pipe = pipes; choice != TRANSPORT_HOST && pipe < pipes + count; pipe++) {
+        Mapping *mapping = &mappings->between[pipe->edge.from->index][pipe->edge.to->index];
+        if (pipe->slot_bytes && edge_is_own(&pipe->edge) && *mapping == MAPPING_NONE) *mapping = enable(&pipe->edge);
+    }
 }
 
 /* Moves a pipe to the host if it is clearly faster there. */

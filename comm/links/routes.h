@@ -3,16 +3,15 @@
 
 #include "comm/collectives.h"
 #include "comm/links/pipe.h"
-#include "comm/links/probe.h"
 
-/* By the ranks [from][to]. Start with zeros. */
+/* Whether each mapping is enabled, or why not, by the ranks [from][to]. Start with zeros. */
 typedef struct {
     Mapping between[MAX_DEVICES][MAX_DEVICES];
 } Mappings;
 
 /* Enables the peer mappings along the pipes that are needed, each only once it has passed the probe, and warns of
  * those that fail. Under TRANSPORT_HOST it enables none. */
-void routes_map(const DeviceSet *devices, TransportChoice choice, const Pipe *pipes, int count, Mappings *mappings);
+void routes_map(TransportChoice choice, const Pipe *pipes, int count, Mappings *mappings);
 
 /* Sets the transports of closed pipes that will be busy together. TRANSPORT_AUTO times both where it has a choice. */
 bool routes_choose(const DeviceSet *devices, TransportChoice choice, const Mappings *mappings, Pipe *pipes, int count,

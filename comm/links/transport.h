@@ -23,6 +23,11 @@ static inline bool edge_is_own(const Edge *edge) { return !edge->from->remote &&
 /* Whether its slots are in pinned memory, and not on the receiver. */
 static inline bool edge_is_staged(const Edge *edge) { return edge->transport != VIA_PEER; }
 
+/* Whether its pieces are entered in the ranks' ledgers. A peer link can spoil data in silence, even after the probe. */
+static inline bool edge_is_checked(const Edge *edge) {
+    return edge->transport == VIA_PEER && !devices_share_card(edge->from, edge->to);
+}
+
 /* The two copies, which comm/rank.c keeps beside the events that order them. The first goes on a stream of the sender,
  * the second on one of the receiver. It returns where kernels find the bytes: in the slot, or else in `landing`. */
 void edge_put(const Edge *edge, void *slot, const void *data, size_t bytes, CUstream stream);

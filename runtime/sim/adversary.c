@@ -47,9 +47,18 @@ void adversary_reset(void) {
 
 bool adversary_is_eager(void) { return mood == MOOD_EAGER; }
 
-static bool can_advance(Stream *stream) {
-    const Cursor *cursor = &stream->cursors[EXECUTED];
-    return cursor->next && !mark_stuck((Mark){stream, cursor->count + 1});
+/* The stream that has to move before this one can: perhaps itself. NULL if it waits for what has not been enqueued, is
+ * hung, or is part of a deadlock. */
+static Stream *first_mover(Stream *stream) {
+    for (int hops = 0; stream && hops <= sim.active_count; hops++) {
+        const Op *op = stream->cursors[EXECUTED].next;
+        if (queue_ready(stream, EXECUTED)) return stream;
+        if (op && op->kind == OP_ACQUIRE) {
+            const Barrier *barrier = op->acquire.barrier;
+            stream = barrier->releases[barrier_missing_rank(barrier, EXECUTED)].stream;
+        } else stream = op && op->kind == OP_WAIT && !mark_reached(op->wait, EXECUTED) ? op->wait.stream : NULL;
+    }
+    return NULL;
 }
 
 static bool is_awaited(const Stream *stream) {
@@ -62,7 +71,7 @@ static Stream *favourite(bool awaited_only) {
     Stream *best = NULL;
     for (int i = 0; i < sim.active_count; i++) {
         Stream *stream = sim.active[i];
-        if (!can_advance(stream) || (awaited_only && !is_awaited(stream))) continue;
+        if (!first_mover(stream) || (awaited_only && !is_awaited(stream))) continue;
         if (!best || scramble(ranking + stream->order) > scramble(ranking + best->order)) best = stream;
     }
     return best;
@@ -85,7 +94,7 @@ Stream *adversary_choose(double *retry_at) {
     }
     Stream *stream = favourite(mood == MOOD_STARVE);
     if (!stream) return NULL;
-    while (!queue_ready(stream, EXECUTED)) stream = stream->cursors[EXECUTED].next->wait.stream;
+    stream = first_mover(stream);
 
     if (mood == MOOD_JITTER) ranking = draw();
     if (--operations_left == 0) begin_phase();

@@ -55,3 +55,8 @@ CUresult kernel_check_operands(const Kernel *kernel, Context *context);
 
 /* Adds a copy of `op` to the stream's queue, or to its capture. */
 void graph_or_queue_add(Stream *stream, const Op *op);
+
+/* A record on a stream that is being captured, and a wait where the stream or the event belongs to a capture. */
+void capture_record(Stream *stream, Event *event);
+CUresult capture_wait(Stream *stream, const Event *event);
+void graphs_destroy_all(void);

@@ -45,7 +45,8 @@ static void settle(void) {
 
 static double ends_at(const Flow *flow) { return now + flow->seconds_left / flow->pace; }
 
-static void jump_to_next_change(void) {
+/* False if nothing will ever change: all streams wait at barriers that some rank does not reach. */
+static bool jump_to_next_change(void) {
     Flow *flowing[sim.active_count];
     int count = 0;
     double next = INFINITY;
@@ -56,11 +57,13 @@ static void jump_to_next_change(void) {
     }
     share_resources(flowing, count);
     for (int i = 0; i < count; i++) next = fmin(next, ends_at(flowing[i]));
+    if (isinf(next)) return false;
     for (int i = 0; i < count; i++) {
         Flow *flow = flowing[i];
         flow->seconds_left = ends_at(flow) <= next ? 0 : flow->seconds_left - flow->pace * (next - now);
     }
     now = next;
+    return true;
 }
 
 static bool is_wanted(void) {
@@ -74,6 +77,6 @@ void clock_run(void) {
     while (is_wanted()) {
         settle();
         host_release_waiters();
-        if (is_wanted()) jump_to_next_change();
+        if (is_wanted() && !jump_to_next_change()) return;
     }
 }

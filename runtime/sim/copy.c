@@ -81,7 +81,15 @@ CUresult sim_cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstrea
     return CUDA_SUCCESS;
 }
 
-static Fault next_fault(int card, size_t bytes) {
+/* The third byte of a float holds the top of its mantissa: the value goes wrong, but stays plausible. */
+void fault_apply(Fault fault, void *arrived, size_t bytes) {
+    enum { CORRUPT_EVERY_BYTES = 4096 };
+    if (fault == FAULT_ZEROS) memset(arrived, 0, bytes);
+    if (fault != FAULT_CORRUPT) return;
+    for (size_t i = bytes > 2 ? 2 : 0; i < bytes; i += CORRUPT_EVERY_BYTES) ((char *)arrived)[i] ^= 0x40;
+}
+
+Fault next_fault(int card, size_t bytes) {
     const Behaviour *behaviour = &sim.machine->gpus[card].behaviour;
     sim.received_bytes[card] += (double)bytes;
     bool begun =

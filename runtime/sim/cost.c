@@ -57,8 +57,25 @@ static void add_remote_operands(Cost *cost, const Kernel *kernel, int card) {
     }
 }
 
+static void add_access(Cost *cost, KernelAccess access, int card) {
+    const Allocation *allocation = memory_find(access.memory);
+    double bytes = (double)access.bytes;
+    if (!allocation) return;
+    int owner = allocation->context->card, socket = allocation->socket;
+    if (allocation->pinned)
+        add_route(cost,
+                  access.writes ? route_to_host(sim.machine, card, socket) : route_from_host(sim.machine, socket, card),
+                  bytes);
+    else if (owner == card) add_work(cost, card, 0, bytes);
+    else add_mapped(cost, access.writes ? card : owner, access.writes ? owner : card, bytes);
+}
+
 static void price_kernel(Cost *cost, const Kernel *kernel, int card) {
+    KernelAccess accesses[MAX_ACCESSES];
+    int count = collective_accesses(kernel->image->reference, kernel->args, accesses);
     cost->latency = KERNEL_LATENCY;
+    for (int i = 0; i < count; i++) add_access(cost, accesses[i], card);
+    if (count > 0) return;
     add_work(cost, card, kernel->image->flops, kernel->image->bytes);
     add_remote_operands(cost, kernel, card);
 }
@@ -111,5 +128,6 @@ void cost_of(const Op *op, int card, Cost *cost) {
     cost->latency = cost->seconds = 0;
     cost->load_count = 0;
     if (op->kind == OP_KERNEL) price_kernel(cost, &op->kernel, card);
+    if (op->kind == OP_RELEASE) cost->latency = KERNEL_LATENCY;
     if (op->kind == OP_COPY) price_copy(cost, &op->copy, card);
 }

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_EXECUTORS = MAX_GPUS, CORRUPT_EVERY_BYTES = 4096 };
+enum { MAX_EXECUTORS = MAX_GPUS };
 
 static pthread_t threads[MAX_EXECUTORS];
 static int thread_count;
@@ -15,11 +15,8 @@ static bool stopping;
 
 static void run_copy(const Copy *copy) {
     if (!copy->from) memset(copy->to, copy->value, copy->bytes);
-    else if (copy->fault == FAULT_ZEROS) memset(copy->to, 0, copy->bytes);
     else memcpy(copy->to, copy->from, copy->bytes);
-    if (copy->fault != FAULT_CORRUPT) return;
-    /* The third byte of a float holds the top of its mantissa: the value goes wrong, but stays plausible. */
-    for (size_t i = copy->bytes > 2 ? 2 : 0; i < copy->bytes; i += CORRUPT_EVERY_BYTES) copy->to[i] ^= 0x40;
+    fault_apply(copy->fault, copy->to, copy->bytes);
 }
 
 static void run_next(Stream *stream) {
@@ -27,11 +24,12 @@ static void run_next(Stream *stream) {
     if (op->kind == OP_KERNEL || op->kind == OP_COPY) {
         stream->executing = true;
         pthread_mutex_unlock(&sim.lock);
-        if (op->kind == OP_KERNEL) op->kernel.image->reference(op->kernel.args);
+        if (op->kind == OP_KERNEL) kernel_run(&op->kernel);
         else run_copy(&op->copy);
         pthread_mutex_lock(&sim.lock);
         stream->executing = false;
     }
+    if (op->kind == OP_ACQUIRE) barrier_show_stalls(&op->acquire);
     queue_pass(stream, EXECUTED);
     host_release_waiters();
 }
@@ -52,14 +50,25 @@ static Stream *choose(Stream *last) {
     return chosen;
 }
 
+static void show_stalls(void) {
+    for (int i = 0; i < sim.active_count; i++) {
+        const Op *op = sim.active[i]->cursors[EXECUTED].next;
+        if (op && op->kind == OP_ACQUIRE) barrier_show_stalls(&op->acquire);
+    }
+}
+
 static void *execute(void *unused) {
     Stream *stream = NULL;
     pthread_mutex_lock(&sim.lock);
     while (!stopping) {
         double retry_at = INFINITY;
         stream = sim.seed ? adversary_choose(&retry_at) : choose(stream);
-        if (stream) run_next(stream);
-        else condition_wait_until(&work_arrived, &sim.lock, retry_at);
+        if (stream) {
+            run_next(stream);
+        } else {
+            show_stalls();
+            condition_wait_until(&work_arrived, &sim.lock, retry_at);
+        }
     }
     pthread_mutex_unlock(&sim.lock);
     return unused;

@@ -59,7 +59,8 @@ bool host_await(Mark mark, double seconds) {
 
 bool host_sees(Mark mark) { return mark_reached(mark, visible_reader()) && host_await(mark, INFINITY); }
 
-void host_end_enqueue(Stream *stream) {
+void host_end_enqueue(Stream *stream, CallKind kind) {
+    (void)kind;
     if (sim.virtual_time) host_thread()->clock += sim.machine->launch_seconds;
     if (!sim.seed && !stream->executing && queue_ready(stream, EXECUTED)) executors_wake();
     if (stream->first_stuck) return;

@@ -1,5 +1,6 @@
 /* A stream is a list of operations with a cursor for each reader. An operation is freed once both have passed it.
- * A wait only ever names work that was enqueued before it, so everything queued can finish, unless a copy hangs. */
+ * A wait only ever names work that was enqueued before it, so it can finish unless a copy hangs. A barrier also
+ * needs the other ranks to enqueue theirs. */
 #include "runtime/sim/queue.h"
 
 #include <math.h>
@@ -23,35 +24,45 @@ static void deactivate(Stream *stream) {
 bool mark_stuck(Mark mark) { return mark.stream && mark.stream->first_stuck && mark.count >= mark.stream->first_stuck; }
 
 static bool never_ends(const Op *op) {
+    if (op->kind == OP_KERNEL) return op->kernel.hangs;
     return (op->kind == OP_COPY && op->copy.fault == FAULT_HANG) || (op->kind == OP_WAIT && mark_stuck(op->wait));
 }
 
-void queue_add(Stream *stream, const Op *op) {
+void queue_append(Stream *stream, const Op *op) {
     Op *added = heap_resize(NULL, 1, sizeof(Op));
     *added = *op;
     added->next = NULL;
     added->issued_at = host_thread()->clock = host_now();
+    if (op->kind == OP_KERNEL) kernel_draw_faults(&added->kernel, stream->context->card);
 
     if (stream->newest) stream->newest->next = added;
     else activate(stream);
     stream->newest = added;
     stream->issued++;
-    if (!stream->first_stuck && never_ends(op)) stream->first_stuck = stream->issued;
+    if (!stream->first_stuck && never_ends(added)) stream->first_stuck = stream->issued;
 
     if (!stream->cursors[EXECUTED].next) stream->cursors[EXECUTED].next = added;
     if (!sim.virtual_time) stream->cursors[TIMED].count++;
     else if (!stream->cursors[TIMED].next) stream->cursors[TIMED].next = added;
 }
 
+void queue_add(Stream *stream, const Op *op) {
+    const Peers *peers = op->kind == OP_KERNEL ? barrier_peers(op->kernel.image->reference, op->kernel.args) : NULL;
+    if (peers) barrier_enqueue(stream, peers);
+    else queue_append(stream, op);
+}
+
 bool queue_ready(const Stream *stream, Reader reader) {
     const Cursor *cursor = &stream->cursors[reader];
     if (!cursor->next || cursor->count + 1 == stream->first_stuck) return false;
+    if (cursor->next->kind == OP_ACQUIRE) return barrier_missing_rank(cursor->next->acquire.barrier, reader) == NO_RANK;
     return cursor->next->kind != OP_WAIT || mark_reached(cursor->next->wait, reader);
 }
 
 static void op_free(Op *op) {
     if (op->kind == OP_COPY && op->copy.owns_source) free((void *)op->copy.from);
     if (op->kind == OP_RECORD && --op->record->queued_records == 0 && op->record->destroyed) handle_free(op->record);
+    if (op->kind == OP_ACQUIRE) barrier_leave(op->acquire.barrier);
     free(op);
 }
 

@@ -6,7 +6,9 @@
 
 /* queue.c */
 
+/* The first takes what a driver call enqueued, and the second the operations that this becomes. */
 void queue_add(Stream *stream, const Op *op);
+void queue_append(Stream *stream, const Op *op);
 static inline Mark queue_end(Stream *stream) { return (Mark){stream, stream->issued}; }
 
 static inline bool mark_reached(Mark mark, Reader reader) {
@@ -26,7 +28,27 @@ void queue_pass(Stream *stream, Reader reader);
 void queues_drain(const Context *context);
 void queues_discard(void);
 
+/* flags.c */
+
+enum { NO_RANK = -1 };
+
+void barrier_enqueue(Stream *stream, const Peers *peers);
+int barrier_missing_rank(const Barrier *barrier, Reader reader); /* the first whose release is still to come */
+void barrier_show_stalls(const Acquire *acquire);                /* to the watchdog, as a waiting GPU does */
+void barrier_leave(Barrier *barrier);
+
+void kernel_draw_faults(Kernel *kernel, int card);
+void kernel_run(const Kernel *kernel); /* without the lock */
+
+/* copy.c */
+
+/* The fault that the next bytes into this card meet, if they come through a mapping. */
+Fault next_fault(int card, size_t bytes);
+void fault_apply(Fault fault, void *arrived, size_t bytes); /* without the lock */
+
 /* host.c */
+
+typedef enum { CALL_LAUNCH, CALL_EVENT } CallKind;
 
 typedef struct Waiter {
     struct Waiter *next;
@@ -51,7 +73,7 @@ bool host_await_reader(Mark mark, Reader reader, double seconds);
 bool host_sees(Mark mark);
 
 /* Ends a call that enqueued something: charges its cost, and holds a thread that has run too far ahead. */
-void host_end_enqueue(Stream *stream);
+void host_end_enqueue(Stream *stream, CallKind kind);
 
 const Waiter *host_waiters(void);
 void host_release_waiters(void);

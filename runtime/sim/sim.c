@@ -41,6 +41,7 @@ static void close_simulator(void) {
     executors_stop();
     queues_discard();
     memory_free_all(NULL);
+    graphs_destroy_all();
     handles_free_all();
     free(sim.machine);
     pthread_mutex_destroy(&sim.lock);

@@ -2,7 +2,7 @@
  *
  *     context.c memory.c copy.c kernel.c graph.c stream.c       the driver calls, and the rules that they enforce
  *                          |
- *                       queue.c                                 streams as queues; the host's waits
+ *                  queue.c  flags.c                             streams as queues; barriers between GPUs
  *                      /       \
  *            executor.c         clock.c                         two readers of each queue, each at its own pace:
  *            adversary.c        cost.c  share.c                 one computes, the other says how long it took
@@ -11,6 +11,7 @@
 #pragma once
 
 #include "base/heap.h"
+#include "cu/collective.h"
 #include "runtime/machine/route.h"
 #include "runtime/monitor.h"
 #include "runtime/provider.h"
@@ -47,9 +48,27 @@ typedef struct {
 typedef struct {
     const ModuleImage *image;
     _Alignas(16) unsigned char args[MAX_ARGS_BYTES];
+    uint8_t faults[MAX_ACCESSES]; /* of its accesses through mappings */
+    bool hangs;
 } Kernel;
 
-typedef enum { OP_KERNEL, OP_COPY, OP_RECORD, OP_WAIT } OpKind;
+/* One meeting of the ranks that share flags. */
+typedef struct Barrier {
+    struct Barrier *next;
+    Mark releases[MAX_PEERS]; /* without a stream until that rank has enqueued its part */
+    int ranks, enqueued, left;
+    uint64_t number;
+    FlagWatch *watch;
+} Barrier;
+
+typedef struct {
+    Barrier *barrier;
+    int rank;
+} Acquire;
+
+typedef struct FlagGroup FlagGroup;
+
+typedef enum { OP_KERNEL, OP_COPY, OP_RECORD, OP_WAIT, OP_RELEASE, OP_ACQUIRE } OpKind;
 
 typedef struct Op {
     OpKind kind;
@@ -60,6 +79,7 @@ typedef struct Op {
         Copy copy;
         Event *record;
         Mark wait;
+        Acquire acquire;
     };
 } Op;
 
@@ -114,6 +134,8 @@ struct CUevent_st {
     int queued_records;
     Mark mark; /* of the latest record */
     double issued_at, reached_at;
+    uint64_t capture; /* not 0: the latest record was in that capture, and is this node of it */
+    int node;
 };
 
 struct CUctx_st {
@@ -146,6 +168,10 @@ typedef struct {
     Stream **active; /* those with anything queued, sorted by order */
     int active_count;
     int running_threads;
+
+    Graph *graphs;
+    FlagGroup *flag_groups;
+    uint64_t captures, barriers; /* how many there have been */
 } Simulator;
 
 extern Simulator sim;

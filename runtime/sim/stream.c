@@ -24,7 +24,7 @@ CUresult stream_resolve(Stream **stream) {
 static CUresult resolve_uncaptured(Stream **stream) {
     TRY(stream_resolve(stream));
     if (!(*stream)->capture) return CUDA_SUCCESS;
-    return refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a capture holds only kernels and copies");
+    return refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured");
 }
 
 CUresult sim_cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority) {
@@ -76,26 +76,32 @@ CUresult sim_cuEventDestroy(CUevent event) {
 CUresult sim_cuEventRecord(CUevent event, CUstream stream) {
     BEGIN_CALL(stream ? ANY_CONTEXT : CURRENT_CONTEXT);
     TRY(check_event(event));
-    TRY(resolve_uncaptured(&stream));
+    TRY(stream_resolve(&stream));
     if (event->context != stream->context)
         return refuse(CUDA_ERROR_INVALID_HANDLE, "an event is recorded on a stream of another context");
+    if (stream->capture) {
+        capture_record(stream, event);
+        return CUDA_SUCCESS;
+    }
+    event->capture = 0;
     event->queued_records++;
     queue_add(stream, &(Op){.kind = OP_RECORD, .record = event});
     event->mark = queue_end(stream);
     event->issued_at = host_thread()->clock;
-    host_end_enqueue(stream);
+    host_end_enqueue(stream, CALL_EVENT);
     return CUDA_SUCCESS;
 }
 
 CUresult sim_cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     BEGIN_CALL(stream ? ANY_CONTEXT : CURRENT_CONTEXT);
     TRY(check_event(event));
-    TRY(resolve_uncaptured(&stream));
+    TRY(stream_resolve(&stream));
     if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
+    if (stream->capture || event->capture) return capture_wait(stream, event);
     /* The record was called first, so if another thread called it, this one must have waited until then. */
     host_thread()->clock = fmax(host_thread()->clock, event->issued_at);
     queue_add(stream, &(Op){.kind = OP_WAIT, .wait = event->mark});
-    host_end_enqueue(stream);
+    host_end_enqueue(stream, CALL_EVENT);
     return CUDA_SUCCESS;
 }
 

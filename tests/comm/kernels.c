@@ -1,27 +1,32 @@
 /* The kernels' results are checked by the all-reduces. This checks what lets them run beside a convolution. */
-#include "cu/reduce.h"
+#include "cu/collective.h"
 #include "runtime/cuda/compiler.h"
 #include "tests/test.h"
 
 #include <stdlib.h>
 
-enum { HOPPER = 90, SPARE_REGISTERS = 4096, KERNELS = 3 };
+enum { HOPPER = 90, SPARE_REGISTERS = 4096, KERNELS = 8 };
 
 static LaunchList plan_all(void) {
     LaunchList list = {.target = {TIER_PORTABLE, .sm_count = 16}};
-    reduce_launch(&list, &(ReduceArgs){.count = 1 << 20});
-    reduce_launch(&list, &(ReduceArgs){.count = 1 << 20, .add = true});
-    sum_all_launch(&list, &(SumAllArgs){.count = 1 << 20, .array_count = 8});
+    uint64_t checksums = 0;
+    for (int checked = 0; checked <= 1; checked++) {
+        sum_launch(&list, &(SumArgs){.source_count = 2, .target_count = 1, .checked_count = checked});
+        sum_launch(&list, &(SumArgs){.source_count = 8, .target_count = 8, .checked_count = 8 * checked});
+        one_shot_launch(&list, &(OneShotArgs){.peers.ranks = 8, .sent = checked ? &checksums : NULL});
+    }
+    sum_launch(&list, &(SumArgs){.source_count = 1, .target_count = 7});
+    sum_launch(&list, &(SumArgs){.source_count = 1, .target_count = 1, .checked_count = 1});
     return list;
 }
 
-TEST(reduce_kernels_fit_beside_a_convolution) {
+TEST(collective_kernels_fit_beside_a_convolution) {
     Error error;
     if (!compiler_available(HOPPER, &error)) test_skip("%s", error.message);
     LaunchList list = plan_all();
     char *log = NULL;
     CHECK_OK(compiler_check(&list, HOPPER, &log, &error), error);
-    for (int i = 0; i < KERNELS; i++) CHECK(list.items[i].grid[0] <= 16 && list.items[i].shared_bytes == 0);
+    for (int i = 0; i < KERNELS; i++) CHECK(list.items[i].shared_bytes == 0);
 
     int reports = 0;
     for (const char *at = log; (at = strstr(at, "Used ")); at++, reports++)

@@ -100,7 +100,7 @@ TEST(the_all_reduce_is_right_on_a_reordered_ring) {
                               "nvlink 0 2 20GB/s\nnvlink 2 1 20GB/s\n"
                               "nvlink 1 3 20GB/s\nnvlink 3 0 20GB/s\n",
                               5);
-    Communicator *communicator = test_communicator(devices, TRANSPORT_AUTO);
+    Communicator *communicator = test_communicator(devices, TRANSPORT_AUTO, ORDERED_BY_HOST);
     CHECK_EQUAL(communicator->world->ring_order[2], 1);
     check_all_reduce(communicator, ALL_REDUCE_RING);
     communicator_free(communicator);

@@ -25,12 +25,13 @@ static void check_ring(const Communicator *communicator, const char *initials) {
     CHECK_CONTAINS(got, initials);
 }
 
-static void check_routes(const DeviceSet *devices, TransportChoice choice, const char *initials, bool has_one_shot) {
-    Communicator *communicator = test_communicator(devices, choice);
+static void check_routes(const DeviceSet *devices, TransportChoice choice, const char *initials, bool has_mapped_mesh) {
+    Communicator *communicator = test_communicator(devices, choice, ORDERED_BY_GPU);
     check_ring(communicator, initials);
-    CHECK_EQUAL(communicator->one_shot != NULL, has_one_shot);
+    CHECK_EQUAL(communicator->mesh && !communicator->mesh->staged, has_mapped_mesh);
     check_all_reduce(communicator, ALL_REDUCE_RING);
     check_all_reduce(communicator, ALL_REDUCE_ONE_SHOT);
+    check_all_reduce(communicator, ALL_REDUCE_TWO_SHOT);
     communicator_free(communicator);
     crew_close();
 }
@@ -45,7 +46,7 @@ TEST(peer_copies_need_no_mapping_if_asked_for) { check_routes(open_pairs("none",
 
 TEST(the_host_transport_enables_no_peer_access) {
     const DeviceSet *devices = open_pairs("all", "");
-    communicator_free(test_communicator(devices, TRANSPORT_HOST));
+    communicator_free(test_communicator(devices, TRANSPORT_HOST, ORDERED_BY_FASTEST));
     device_enter(&devices->items[0]);
     CHECK_EQUAL(provider->driver.cuCtxDisablePeerAccess(devices->items[1].context), CUDA_ERROR_PEER_ACCESS_NOT_ENABLED);
     crew_close();
@@ -56,7 +57,7 @@ static void check_fault(const char *fault, TransportChoice choice, const char *c
     FILE *log = fopen("warnings", "w");
     const DeviceSet *devices = open_pairs("all", fault);
     CHECK(log && dup2(fileno(log), STDERR_FILENO) >= 0);
-    communicator_free(test_communicator(devices, choice));
+    communicator_free(test_communicator(devices, choice, ORDERED_BY_GPU));
     CHECK(dup2(original, STDERR_FILENO) >= 0 && fclose(log) == 0);
 
     Error error;

@@ -1,0 +1,100 @@
+/* Kernels or copies? Kernels spare the host, and win wherever latency counts. But they use every pair of GPUs, where
+ * the ring uses only neighbours, and loads through a PCIe mapping can be far slower than a copy engine. Both give the
+ * same bits, so each size is timed both ways. */
+#include "comm/communicator.h"
+
+#include "runtime/stream.h"
+
+#include <math.h>
+
+enum { TIMED_RUNS = 3, PATTERN = 0x3c };
+
+/* Copies must win by more than noise, since they also keep a step from being one graph. */
+static const double COPIES_MARGIN = 1.05;
+
+typedef struct {
+    Communicator *communicator;
+    Arena arenas[MAX_PEERS];
+    Collective collective;
+    size_t bytes;
+    double seconds[MAX_PEERS];
+} Trial;
+
+static void time_on_rank(const Device *device, void *shared) {
+    Trial *trial = shared;
+    Rank *me = &trial->communicator->ranks[device->index];
+    int item_bytes = precision_bytes(me->precision);
+    Buffer buffer = buffer_of(trial->arenas[me->index].base, (int64_t)trial->bytes / item_bytes, item_bytes);
+    CUevent start = event_create_timed(), stop = event_create_timed();
+    CU(cuMemsetD8Async(address_of(buffer.data), PATTERN, trial->bytes, me->stream));
+    collective_run(me, trial->collective, buffer);
+    CU(cuEventRecord(start, me->stream));
+    for (int i = 0; i < TIMED_RUNS; i++) collective_run(me, trial->collective, buffer);
+    CU(cuEventRecord(stop, me->stream));
+    trial->seconds[me->index] = event_seconds(start, stop);
+    CU(cuEventDestroy(start));
+    CU(cuEventDestroy(stop));
+}
+
+static double time_trial(Trial *trial) {
+    devices_run(trial->communicator->devices, time_on_rank, trial);
+    double slowest = 0;
+    for (int rank = 0; rank < trial->communicator->devices->count; rank++)
+        slowest = fmax(slowest, trial->seconds[rank]);
+    return slowest;
+}
+
+static void time_sizes(Trial *trial, Collective collective, size_t largest_bytes) {
+    trial->collective = collective;
+    int64_t limit = SMALLEST_CLASS_BYTES;
+    for (int size = 0; largest_bytes && size <= size_class(largest_bytes); size++, limit *= CLASS_RATIO) {
+        bool *copies_win = &trial->communicator->copies_win[collective][size];
+        trial->bytes = (size_t)smaller(limit, (int64_t)largest_bytes);
+        double by_kernels = time_trial(trial);
+        *copies_win = true;
+        *copies_win = COPIES_MARGIN * time_trial(trial) < by_kernels;
+    }
+}
+
+/* The two halves of the two-shot all-reduce follow the whole. */
+static void time_collectives(Trial *trial, size_t two_shot_bytes, size_t one_shot_bytes) {
+    Communicator *communicator = trial->communicator;
+    time_sizes(trial, ALL_REDUCE_ONE_SHOT, one_shot_bytes);
+    time_sizes(trial, ALL_REDUCE_TWO_SHOT, two_shot_bytes);
+    for (int size = 0; size < SIZE_CLASSES; size++)
+        communicator->copies_win[REDUCE_SCATTER][size] = communicator->copies_win[ALL_GATHER][size] =
+            communicator->copies_win[ALL_REDUCE_TWO_SHOT][size];
+}
+
+bool choose_orderings(Communicator *communicator, const CommunicatorSpec *spec, Error *error) {
+    const Mesh *mesh = communicator->mesh;
+    bool within_one_card = mesh && !mesh->staged && !mesh->checked;
+    if (!mesh || within_one_card || spec->ordering != ORDERED_BY_FASTEST) return true;
+
+    const size_t *largest = spec->largest_bytes;
+    int64_t two_shot_bytes = larger((int64_t)largest[ALL_REDUCE_TWO_SHOT],
+                                    larger((int64_t)largest[REDUCE_SCATTER], (int64_t)largest[ALL_GATHER]));
+    int64_t most_bytes = (int64_t)(SMALLEST_CLASS_BYTES * pow(CLASS_RATIO, SIZE_CLASSES - 1));
+    size_t bytes = (size_t)smaller(most_bytes, larger(two_shot_bytes, (int64_t)largest[ALL_REDUCE_ONE_SHOT]));
+
+    const DeviceSet *devices = communicator->devices;
+    Trial trial = {.communicator = communicator};
+    void *arrays[MAX_PEERS] = {0};
+    bool allocated = true;
+    for (int rank = 0; allocated && rank < devices->count; rank++) {
+        device_enter(&devices->items[rank]);
+        arena_take(&trial.arenas[rank], bytes);
+        allocated = arena_commit(&trial.arenas[rank], error);
+        arrays[rank] = trial.arenas[rank].base;
+    }
+    if (allocated) {
+        mesh_register(communicator->mesh, arrays, bytes);
+        time_collectives(&trial, (size_t)two_shot_bytes, largest[ALL_REDUCE_ONE_SHOT]);
+        mesh_unregister_all(communicator->mesh);
+    }
+    for (int rank = 0; rank < devices->count; rank++) {
+        device_enter(&devices->items[rank]);
+        arena_release(&trial.arenas[rank]);
+    }
+    return allocated;
+}

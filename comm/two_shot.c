@@ -1,0 +1,150 @@
+/* The two-shot all-reduce moves as many bytes as the ring, but in two steps however many ranks there are. First each
+ * rank fetches its own chunk from all the others and adds them up; then it hands the sum to all. With mappings, one
+ * kernel does both, between two barriers:
+ *
+ *     barrier     every rank's buffer is ready, and may be overwritten
+ *     sum         rank 1:  x = a[1] + b[1] + c[1];  a[1] = b[1] = c[1] = x        a, b and c lie on ranks 0, 1 and 2
+ *     barrier     every sum has arrived, and nobody reads this rank's buffer any more
+ *
+ * The first shot alone is a reduce-scatter, and the second an all-gather. A chunk is added up in the order in which the
+ * ring would visit the ranks, so the result has the ring's bits, and timing may choose between the two. */
+#include "comm/mesh.h"
+
+/* The rank whose contribution is term number `term` in the sum of `owner`'s chunk. */
+static int rank_of_term(const Group *world, Shots shots, int owner, int term) {
+    return shots.in_rank_order ? term : world->ring_order[(world->ring_position[owner] + 1 + term) % world->size];
+}
+
+static void enter_contributions(Rank *me, const Mesh *mesh, Buffer buffer) {
+    int ranks = mesh->world->size;
+    PartChecksumArgs args = {.data = (uint32_t *)buffer.data, .checksums = me->ledger->sent, .part_count = ranks};
+    for (int rank = 0; rank < ranks; rank++)
+        args.bounds[rank + 1] = args.bounds[rank] + buffer_words(buffer_part(buffer, rank, ranks));
+    mesh_launch(me, mesh, CHECKSUM_CHUNKS, &args, args.bounds[1], false);
+}
+
+static void over_mappings(Rank *me, const Mesh *mesh, Buffer buffer, Shots shots) {
+    int ranks = mesh->world->size, own = me->index;
+    const MeshWindow *window = mesh_window(mesh, own, buffer);
+    Buffer chunk = buffer_part(buffer, own, ranks);
+    ptrdiff_t offset = chunk.data - window->data[own];
+
+    SumArgs args = {.words = buffer_words(chunk), .precision = mesh->precision};
+    for (int term = 0; term < (shots.sums ? ranks : 1); term++) {
+        int from = shots.sums ? rank_of_term(mesh->world, shots, own, term) : own;
+        args.sources[args.source_count++] = (uint32_t *)(window->data[from] + offset);
+    }
+    for (int ahead = shots.sums ? 0 : 1; ahead < (shots.gathers ? ranks : 1); ahead++)
+        args.targets[args.target_count++] = (uint32_t *)(window->data[(own + ahead) % ranks] + offset);
+    if (shots.sums && mesh->checked) {
+        args.checksum = &me->ledger->received;
+        args.checked_count = ranks;
+        enter_contributions(me, mesh, buffer);
+    }
+
+    int kernel = !shots.sums ? COPY_TO_OTHERS : shots.gathers ? SUM_INTO_ALL : SUM_INTO_OWN;
+    mesh_barrier(me, mesh, false);
+    mesh_launch(me, mesh, kernel, &args, args.words, true);
+    mesh_barrier(me, mesh, true);
+}
+
+/* Without mappings each shot goes through pinned memory, in rounds of one piece of every chunk. Two stages take turns,
+ * so that one round's downloads run beside the uploads of the round before:
+ *
+ *     send stream    download 0           download 1                download 2
+ *     rank's stream             barrier   upload 0, sum   barrier   upload 1, sum   barrier ...
+ *
+ * Download 2 may reuse the first stage because every rank has finished upload 0 before it joins the second barrier. */
+typedef struct {
+    Rank *me;
+    const Mesh *mesh;
+    Buffer buffer;
+    Shots shots;
+    int index, count;
+} Round;
+
+static Buffer piece_in(const Round *round, int owner) {
+    return buffer_part(buffer_part(round->buffer, owner, round->mesh->world->size), round->index, round->count);
+}
+
+/* Each owner's part of a stage has room for a piece from every rank. They lie side by side, to be uploaded as one. */
+static char *stage_for(const Round *round, int owner) {
+    size_t ranks = (size_t)round->mesh->world->size;
+    return round->mesh->stages + ((size_t)round->index % 2 * ranks + (size_t)owner) * ranks * round->mesh->piece_bytes;
+}
+
+static size_t staged_offset(const Round *round, int owner, int sender) {
+    int ranks = round->mesh->world->size;
+    size_t piece_bytes = (size_t)round_up((int64_t)buffer_bytes(piece_in(round, owner)), VECTOR_BYTES);
+    return (size_t)((sender + ranks - owner - 1) % ranks) * piece_bytes;
+}
+
+static void download(const Round *round, int owner, size_t offset) {
+    Buffer piece = piece_in(round, owner);
+    if (piece.count == 0) return;
+    CU(cuMemcpyDtoHAsync(stage_for(round, owner) + offset, address_of(piece.data), buffer_bytes(piece),
+                         round->me->send_stream));
+}
+
+static void download_contributions(const Round *round) {
+    for (int owner = 0; owner < round->mesh->world->size; owner++)
+        if (owner != round->me->index) download(round, owner, staged_offset(round, owner, round->me->index));
+}
+
+static void upload_and_sum(const Round *round) {
+    Rank *me = round->me;
+    const Mesh *mesh = round->mesh;
+    int own = me->index;
+    char *landing = mesh->ranks[own].landing;
+    Buffer piece = piece_in(round, own);
+    if (piece.count == 0) return;
+    CU(cuMemcpyHtoDAsync(address_of(landing), stage_for(round, own), staged_offset(round, own, own), me->stream));
+
+    SumArgs args = {.targets = {(uint32_t *)piece.data},
+                    .words = buffer_words(piece),
+                    .target_count = 1,
+                    .precision = mesh->precision};
+    for (int term = 0; term < mesh->world->size; term++) {
+        int from = rank_of_term(mesh->world, round->shots, own, term);
+        args.sources[args.source_count++] =
+            (uint32_t *)(from == own ? piece.data : landing + staged_offset(round, own, from));
+    }
+    mesh_launch(me, mesh, SUM_INTO_OWN, &args, args.words, false);
+}
+
+static void upload_chunks(const Round *round) {
+    for (int owner = 0; owner < round->mesh->world->size; owner++) {
+        Buffer piece = piece_in(round, owner);
+        if (owner == round->me->index || piece.count == 0) continue;
+        CU(cuMemcpyHtoDAsync(address_of(piece.data), stage_for(round, owner), buffer_bytes(piece), round->me->stream));
+    }
+}
+
+/* Enough for each piece to fit. A few more hide the first download and the last upload, if the pieces stay large. */
+static int count_rounds(const Mesh *mesh, Buffer buffer) {
+    enum { PIPELINE_ROUNDS = 8, SMALL_PIECE_BYTES = 128 << 10 };
+    int64_t chunk_bytes = (int64_t)largest_part_bytes(buffer, mesh->world->size);
+    return (int)larger(divide_up(chunk_bytes, (int64_t)mesh->piece_bytes),
+                       smaller(PIPELINE_ROUNDS, chunk_bytes / SMALL_PIECE_BYTES));
+}
+
+static void through_the_host(Rank *me, const Mesh *mesh, Buffer buffer, Shots shots, bool sums) {
+    Round round = {me, mesh, buffer, shots, .count = count_rounds(mesh, buffer)};
+    rank_begin(me);
+    for (; round.index < round.count; round.index++) {
+        if (sums) download_contributions(&round);
+        else download(&round, me->index, 0);
+        rank_end(me); /* or the barrier announces pieces that have not arrived */
+        mesh_barrier(me, mesh, false);
+        if (round.index + 1 < round.count) rank_begin(me); /* or the next download overwrites a stage in use */
+        if (sums) upload_and_sum(&round);
+        else upload_chunks(&round);
+    }
+    mesh_barrier(me, mesh, false); /* or the next collective's first download does */
+}
+
+void mesh_two_shot(Rank *me, const Mesh *mesh, Buffer buffer, Shots shots) {
+    if (!mesh->staged) over_mappings(me, mesh, buffer, shots);
+    if (mesh->staged && shots.sums) through_the_host(me, mesh, buffer, shots, true);
+    if (mesh->staged && shots.gathers) through_the_host(me, mesh, buffer, shots, false);
+}
