@@ -30,14 +30,17 @@ def test_every_pass_of_every_operation_has_a_rival(tool: Any, tmp_path: Path) ->
         tool.Kernels("conv", "--model lenet --batch-size 2", total="convolutions"),
         tool.Kernels("pool", "--model resnet18 --batch-size 1", total="pools"),
         tool.Kernels("pool", "--shape 2x9x9x8 --window 3 --average"),
+        tool.Kernels("conv", "--shape 2x9x9x8x16 --groups 2 --dilation 2"),
+        tool.Kernels("attention", "--shape 2x17x3x16"),
+        tool.Kernels("layernorm", "--shape 2x3x3x20"),
     )
     assert complete
-    assert len(rows) == 1 + 3 + 6 + 5 + 2
+    assert len(rows) == 1 + 3 + 6 + 5 + 2 + 3 + 2 + 2
     layers, total = rows[4:9], rows[9]
     assert total["theirs"] == pytest.approx(sum(row["theirs"] for row in layers))
     assert total["ours"] == pytest.approx(sum(row["ours"] for row in layers))
     assert f"| {total['theirs'] / total['ours']:.2f}x |" in (tmp_path / "compare.md").read_text()
-    assert len(ElementTree.parse(tmp_path / "compare.svg").findall("{*}rect")) == 1 + 6
+    assert len(ElementTree.parse(tmp_path / "compare.svg").findall("{*}rect")) == 1 + 13
 
 
 def test_a_failed_comparison_leaves_the_others(tool: Any, tmp_path: Path) -> None:

@@ -1,4 +1,4 @@
-"""The PyTorch call for each row of `ringtrain bench --json`: cuBLAS, cuDNN, and PyTorch's own pooling."""
+"""The PyTorch call for each row of `ringtrain bench --json`: cuBLAS, cuDNN, and PyTorch's own kernels."""
 
 import math
 from dataclasses import dataclass
@@ -32,7 +32,8 @@ class Operation:
     @property
     def window(self) -> tuple[list[int], list[int], list[int]]:
         """Its size, stride and padding."""
-        return [self.row["window_h"], self.row["window_w"]], [self.row["stride"]] * 2, [self.row["pad"]] * 2
+        row = self.row
+        return [row["window_h"], row["window_w"]], [row["stride"], row["stride_w"]], [row["pad"], row["pad_w"]]
 
     def gemm(self) -> dict[str, Work]:
         m, n, k = self.sides
@@ -41,14 +42,15 @@ class Operation:
 
     def conv(self) -> dict[str, Work]:
         (n, h, w, c, k), (size, stride, pad) = self.sides, self.window
-        x, weights = self.normal(n, c, h, w), self.normal(k, c, *size)
-        dy = self.normal(*torch.conv2d(x.to("meta"), weights.to("meta"), None, stride, pad).shape)
+        dilation, groups = [self.row["dilation"], self.row["dilation_w"]], self.row["groups"]
+        x, weights = self.normal(n, c, h, w), self.normal(k, c // groups, *size)
+        dy = self.normal(*torch.conv2d(x.to("meta"), weights.to("meta"), None, stride, pad, dilation, groups).shape)
 
         def backward(*wanted: bool) -> object:
-            return aten.convolution_backward(dy, x, weights, None, stride, pad, [1, 1], False, [0, 0], 1, wanted)
+            return aten.convolution_backward(dy, x, weights, None, stride, pad, dilation, False, [0, 0], groups, wanted)
 
         return {
-            "forward": lambda: torch.conv2d(x, weights, None, stride, pad),
+            "forward": lambda: torch.conv2d(x, weights, None, stride, pad, dilation, groups),
             "data": lambda: backward(True, False, False),
             "weights": lambda: backward(False, True, False),
         }
@@ -72,6 +74,37 @@ class Operation:
         return {
             "forward": lambda: aten.avg_pool2d(x, *window),
             "data": lambda: aten.avg_pool2d_backward(dy, x, *window, False, True, None),
+        }
+
+    def attention(self) -> dict[str, Work]:
+        """On views of one qkv, as in timm. The three gradients are not joined again."""
+        n, tokens, heads, size = self.sides
+        q, k, v = self.normal(n * tokens, 3 * heads * size).view(n, tokens, 3, heads, size).permute(2, 0, 3, 1, 4)
+        dy = self.normal(n * tokens, heads * size).view(n, tokens, heads, size).transpose(1, 2)
+        if self.device == "cpu":
+            y, sums = aten._scaled_dot_product_flash_attention_for_cpu(q, k, v)
+            return {
+                "forward": lambda: aten._scaled_dot_product_flash_attention_for_cpu(q, k, v),
+                "data": lambda: aten._scaled_dot_product_flash_attention_for_cpu_backward(
+                    dy, q, k, v, y, sums, 0, False
+                ),
+            }
+        y, sums, starts_q, starts_k, most_q, most_k, seed, offset, _ = aten._scaled_dot_product_cudnn_attention(
+            q, k, v, None, True
+        )
+        rest = seed, offset, None, starts_q, starts_k, most_q, most_k, 0.0, False
+        return {
+            "forward": lambda: aten._scaled_dot_product_cudnn_attention(q, k, v, None, True),
+            "data": lambda: aten._scaled_dot_product_cudnn_attention_backward(dy, q, k, v, y, sums, *rest),
+        }
+
+    def layernorm(self) -> dict[str, Work]:
+        n, h, w, c = self.sides
+        x, dy, scale, shift = self.normal(n * h * w, c), self.normal(n * h * w, c), self.normal(c), self.normal(c)
+        _, mean, inverse = aten.native_layer_norm(x, [c], scale, shift, 1e-5)
+        return {
+            "forward": lambda: aten.native_layer_norm(x, [c], scale, shift, 1e-5),
+            "data": lambda: aten.native_layer_norm_backward(dy, x, [c], mean, inverse, scale, shift, [True] * 3),
         }
 
     def time_ms(self, seconds: float) -> float:

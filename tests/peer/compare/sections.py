@@ -13,9 +13,15 @@ from typing import Any
 import torch
 from operations import BenchRow, Operation
 from results import Results, Row
-from steps import Trainer, Training
+from steps import SIDE, Measured, Trainer, Training
 
-RIVALS = {"gemm": "cuBLAS", "conv": "cuDNN", "pool": "PyTorch's pooling"}
+RIVALS = {
+    "gemm": "cuBLAS",
+    "conv": "cuDNN",
+    "pool": "PyTorch's pooling",
+    "attention": "cuDNN",
+    "layernorm": "PyTorch's LayerNorm",
+}
 
 
 @dataclass(frozen=True)
@@ -54,8 +60,9 @@ class Kernels:
         if self.kind == "gemm" and not self.total:
             tflops = measured["tflops"]
             return Row(work, RIVALS[self.kind], "TFLOP/s", tflops, tflops * measured["ms"] / their_ms)
-        if self.kind != "gemm":
+        if self.kind in ("conv", "pool"):
             work += f", {measured['window_h']}x{measured['window_w']} stride {measured['stride']}"
+            work += f" in {measured['groups']} groups" if measured["groups"] > 1 else ""
         return Row(f"{work}, {measured['pass']}", RIVALS[self.kind], "ms", measured["ms"], their_ms, not self.total)
 
     def run(self, setup: Setup, trainers: dict[Training, Trainer]) -> Iterator[Row]:
@@ -80,27 +87,41 @@ class Steps:
     batch: int
     compiled: bool = False
     lower_tier: str = ""  # also held against eager PyTorch
+    optimizer: str = "sgd"
+    side: int = SIDE
 
     def trainings(self) -> list[Training]:
-        return [Training(self.model, self.batch, compiled) for compiled in (False, True)[: 1 + self.compiled]]
+        kinds = (False, True)[: 1 + self.compiled]
+        return [Training(self.model, self.batch, compiled, self.optimizer, self.side) for compiled in kinds]
 
-    def our_rate(self, setup: Setup, their_rate: float, kernels: str) -> float:
+    def ours(self, setup: Setup, their_rate: float, kernels: str) -> Measured:
         """Twice PyTorch's number of steps, so that a faster run is still as long."""
         steps = 2 * math.ceil(setup.step_seconds * 4 / 3 * their_rate / self.batch)
         flags = f"--model {self.model} --batch-size {self.batch} --steps {steps} --kernels {kernels}"
-        document = setup.ringtrain(f"train {flags} --data synthetic --momentum 0.9 --no-eval --workers 1")
-        return float(document["images_per_second"])
+        flags += " --optimizer adamw" if self.optimizer == "adamw" else " --optimizer sgd --momentum 0.9"
+        flags += f" --image-size {self.side}" if self.side != SIDE else ""
+        document = setup.ringtrain(f"train {flags} --data synthetic --no-eval --workers 1")
+        return Measured(document["images_per_second"], document["peak_device_bytes"])
 
     def run(self, setup: Setup, trainers: dict[Training, Trainer]) -> Iterator[Row]:
-        work, (eager, *compiled) = f"{self.model}, batch {self.batch}", self.trainings()
-        eager_rate = trainers[eager].images_per_second()
-        ours = self.our_rate(setup, eager_rate, "auto")
-        yield Row(work, "eager", "images/s", ours, eager_rate)
+        work = f"{self.model}{f' at {self.side}' if self.side != SIDE else ''}, batch {self.batch}"
+        eager, *compiled = self.trainings()
+        eager_rate = trainers[eager].measure().images_per_second
+        ours = self.ours(setup, eager_rate, "auto")
+        yield Row(work, "eager", "images/s", ours.images_per_second, eager_rate)
         for training in compiled:
-            yield Row(work, "torch.compile", "images/s", ours, trainers[training].images_per_second())
+            theirs = trainers[training].measure()
+            yield Row(work, "torch.compile", "images/s", ours.images_per_second, theirs.images_per_second)
+            if theirs.peak_bytes:
+                sizes = ours.peak_bytes / 1e9, theirs.peak_bytes / 1e9
+                yield Row(f"{work}, memory", "torch.compile", "GB", *sizes, headline=False)
         if self.lower_tier:
-            ours = self.our_rate(setup, eager_rate, self.lower_tier)
-            yield Row(f"{work}, --kernels {self.lower_tier}", "eager", "images/s", ours, eager_rate)
+            rate = self.ours(setup, eager_rate, self.lower_tier).images_per_second
+            yield Row(f"{work}, --kernels {self.lower_tier}", "eager", "images/s", rate, eager_rate)
+
+
+def backbone(model: str, batch: int, optimizer: str = "sgd") -> Steps:
+    return Steps(model, batch, compiled=True, lower_tier="mma", optimizer=optimizer)
 
 
 Comparison = Kernels | Steps
@@ -111,12 +132,30 @@ SECTIONS: dict[str, list[Comparison]] = {
     "resnet50": [Steps("resnet50", 256, compiled=True)],
     "models": [Steps("resnet18", 256), Steps("alexnet", 256)],
     "batches": [Steps("vgg16", batch) for batch in (32, 50, 100, 128)],
+    "mobile": [backbone("efficientnet_b0", 256), backbone("mobilenetv3_large_100", 256)],
+    "grouped": [backbone("resnext50_32x4d", 256), backbone("densenet121", 256)],
+    "convnext": [backbone("convnext_tiny", 256, "adamw")],
+    "vit": [backbone("vit_small_patch16_224", 256, "adamw"), backbone("vit_base_patch16_224", 128, "adamw")],
+    "sizes": [
+        Steps("vit_small_patch16_224", 50, compiled=True, optimizer="adamw", side=384),
+        Steps("convnext_tiny", 100, compiled=True, optimizer="adamw", side=160),
+        Steps("efficientnet_b0", 50, compiled=True, side=288),
+    ],
     "gemm": [
         Kernels("gemm", "--shape 4096x4096x4096,8192x8192x8192"),
         Kernels("gemm", "--shape 4096x4096x4096", "fp32"),
     ],
     "conv": [Kernels("conv", VGG16, total="vgg16's convolutions, batch 64")],
     "resnet-conv": [Kernels("conv", RESNET50, total="resnet50's convolutions, batch 256")],
+    "mobile-conv": [
+        Kernels("conv", "--model efficientnet_b0 --batch-size 256", total="efficientnet_b0's convolutions, batch 256"),
+        Kernels("conv", "--model convnext_tiny --batch-size 256", total="convnext_tiny's convolutions, batch 256"),
+    ],
+    "transformer": [
+        Kernels("attention", "--shape 512x50x12x64,256x197x6x64,256x257x6x64,64x577x12x64,32x1370x6x64"),
+        Kernels("layernorm", "--model convnext_tiny --batch-size 256", total="convnext_tiny's LayerNorms, batch 256"),
+        Kernels("gemm", "--model vit_base_patch16_224 --batch-size 128", total="ViT-B's linear layers, batch 128"),
+    ],
     "pool": [
         Kernels("pool", VGG16, total="vgg16's pools, batch 64"),
         Kernels("pool", RESNET50, total="resnet50's pools, batch 256"),

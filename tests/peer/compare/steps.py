@@ -1,4 +1,4 @@
-"""Training steps of torchvision's models: bf16 autocast, channels_last, fused SGD and cudnn.benchmark.
+"""Training steps of torchvision's and timm's models: bf16 autocast, channels_last, a fused optimizer, cudnn.benchmark.
 
 Each trainer is a process, so that all can compile at once. But cuDNN and Triton choose kernels by timing them on their
 first run, which needs the GPU to itself. So a trainer stops after compiling and before running, until its turn."""
@@ -13,6 +13,7 @@ import torch
 from timing import Work, as_graph, median_ms
 
 CLASSES, SIDE = 1000, 224
+TORCHVISION = ("alexnet", "vgg16", "resnet18", "resnet50")  # the others are timm's
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,14 @@ class Training:
     model: str
     batch: int
     compiled: bool
+    optimizer: str = "sgd"
+    side: int = SIDE
+
+
+@dataclass(frozen=True)
+class Measured:
+    images_per_second: float
+    peak_bytes: int  # of tensors in a step, without what the allocator keeps in reserve
 
 
 def wait_for_turn(pipe: Connection) -> None:
@@ -43,13 +52,27 @@ def compile_then_wait(network: torch.nn.Module, pipe: Connection) -> Any:
     return torch.compile(network, backend=backend, fullgraph=True)
 
 
+def make_network(training: Training) -> Any:
+    if training.model in TORCHVISION:
+        import torchvision
+
+        return torchvision.models.get_model(training.model)
+    import timm
+
+    return timm.create_model(training.model, **({"img_size": training.side} if "vit" in training.model else {}))
+
+
+def make_optimizer(training: Training, network: torch.nn.Module, device: str) -> torch.optim.Optimizer:
+    if training.optimizer == "adamw":
+        return torch.optim.AdamW(network.parameters(), lr=1e-4, fused=True, capturable=device == "cuda")
+    return torch.optim.SGD(network.parameters(), lr=1e-4, momentum=0.9, fused=True)
+
+
 def make_step(training: Training, device: str, pipe: Connection) -> tuple[Work, torch.Tensor]:
     """The step, and where it leaves its loss."""
-    import torchvision
-
-    network = torchvision.models.get_model(training.model).to(device, memory_format=torch.channels_last)
-    optimizer = torch.optim.SGD(network.parameters(), lr=1e-4, momentum=0.9, fused=True)
-    images = torch.randn(training.batch, 3, SIDE, SIDE, dtype=torch.bfloat16, device=device)
+    network = make_network(training).to(device, memory_format=torch.channels_last)
+    optimizer = make_optimizer(training, network, device)
+    images = torch.randn(training.batch, 3, training.side, training.side, dtype=torch.bfloat16, device=device)
     images = images.contiguous(memory_format=torch.channels_last)
     labels, last_loss = torch.randint(CLASSES, (training.batch,), device=device), torch.zeros((), device=device)
     if training.compiled:
@@ -68,16 +91,24 @@ def make_step(training: Training, device: str, pipe: Connection) -> tuple[Work, 
     return step, last_loss
 
 
+def step_peak_bytes(step: Work) -> int:
+    """Of a later step than the first, in which cuDNN tries kernels with large workspaces."""
+    torch.cuda.reset_peak_memory_stats()
+    step()
+    return torch.cuda.max_memory_allocated()
+
+
 def serve(training: Training, device: str, seconds: float, pipe: Connection) -> None:
-    """Sends the images per second without a CUDA graph, and then with one."""
+    """Sends what it measures without a CUDA graph, and then with one."""
     torch.backends.cudnn.benchmark = True
     step, last_loss = make_step(training, device, pipe)
     step()
+    peak_bytes = step_peak_bytes(step) if device == "cuda" else 0
     for graphed in (False, True):
         ms = median_ms(as_graph(step, device) if graphed else step, seconds, device)
         if not math.isfinite(last_loss.item()):
             raise ArithmeticError("the loss is not finite, and a card is faster on such numbers")
-        pipe.send(1000 * training.batch / ms)
+        pipe.send(Measured(1000 * training.batch / ms, peak_bytes))
 
 
 class Trainer:
@@ -95,14 +126,14 @@ class Trainer:
         except EOFError:
             return None
 
-    def images_per_second(self) -> float:
+    def measure(self) -> Measured:
         """Gives it its turn, after `receive()` has said that it is ready. The better of its two rates."""
         self.pipe.send("go")
-        rates = [rate for rate in (self.receive(), self.receive()) if rate]
+        found: list[Measured] = [measured for measured in (self.receive(), self.receive()) if measured]
         self.stop()
-        if not rates:
+        if not found:
             raise ChildProcessError("PyTorch's trainer failed")
-        return float(max(rates))
+        return max(found, key=lambda measured: measured.images_per_second)
 
     def stop(self) -> None:
         self.process.terminate()
