@@ -33,7 +33,7 @@ typedef struct {
 static const Option shape_table[] = {
     {"shape", "SHAPE[,SHAPE...]",
      "In place of a model's layers: MxNxK for gemm, NxHxWxCxK for conv (batch, height, width, input and output "
-     "channels), NxHxWxC for pool",
+     "channels), NxHxWxC for pool and layernorm, NxTxHxD for attention (batch, tokens, heads and their size)",
      FIELD(Settings, shapes)},
     {"window", "N", "The side of that convolution's or pool's window. Default: 3 for conv, 2 for pool",
      FIELD(Settings, window), RANGE(1, 1024)},
@@ -63,16 +63,18 @@ static const OptionUse options[] = {
 };
 
 /* In the order of KernelKind. */
-static const char kind_words[] = "gemm|conv|pool";
+static const char kind_words[] = "gemm|conv|pool|attention|layernorm";
 static const struct {
     const char *form;
     int sides;
     const char *needless; /* the flags of --shape that mean nothing to it */
 } kinds[] = {{"MxNxK", 3, "window|stride|pad|dilation|groups|average"},
              {"NxHxWxCxK", 5, "average"},
-             {"NxHxWxC", 4, "dilation|groups"}};
+             {"NxHxWxC", 4, "dilation|groups"},
+             {"NxTxHxD", 4, "window|stride|pad|dilation|groups|average"},
+             {"NxHxWxC", 4, "window|stride|pad|dilation|groups|average"}};
 
-static const char *const pass_names[TENSOR_ROLES] = {"forward", "data", "weights"};
+static const char *const pass_names[PASS_COUNT] = {"forward", "data", "weights"};
 
 typedef struct {
     const Invocation *invocation;
@@ -108,6 +110,8 @@ static bool parse_sides(const char *text, KernelKind kind, int *sides, Error *er
         numbers = text_to_int(strsep(&rest, "x"), 1, MAX_SIDE, &sides[count++], error);
     bool whole = numbers && !rest && count == kinds[kind].sides;
     free(copy);
+    if (whole && kind == KERNEL_ATTENTION && (int64_t)sides[2] * sides[3] > MAX_SIDE)
+        return fail(error, "--shape: the heads of '%s' have more than %d channels in all", text, MAX_SIDE);
     return whole || fail(error, "--shape: '%s' is not %s with each from 1 to %d", text, kinds[kind].form, MAX_SIDE);
 }
 
@@ -116,6 +120,14 @@ static LayerSize size_of_shape(const Bench *bench, const int *sides) {
     if (bench->kind == KERNEL_GEMM)
         return (LayerSize){
             KERNEL_GEMM, {sides[0], 1, 1, sides[2]}, sides[1], .window = WINDOW_OF(1, 1, 1, 0), .groups = 1};
+    if (bench->kind == KERNEL_LAYERNORM)
+        return (LayerSize){
+            KERNEL_LAYERNORM, {sides[0], sides[1], sides[2], sides[3]}, sides[3], WINDOW_OF(1, 1, 1, 0), .groups = 1};
+    if (bench->kind == KERNEL_ATTENTION) {
+        int32_t width = sides[2] * sides[3];
+        return (LayerSize){
+            KERNEL_ATTENTION, {sides[0], 1, sides[1], 3 * width}, width, WINDOW_OF(1, 1, 1, 0), .groups = sides[2]};
+    }
     bool pool = bench->kind == KERNEL_POOL;
     int side = settings->window ? settings->window : pool ? 2 : 3;
     int stride = settings->stride ? settings->stride : pool ? side : 1;
@@ -211,12 +223,15 @@ static void add_description(Table *table, const Workload *workload) {
     table_text(table, "%s", pass_names[workload->result]);
     if (workload->kind == KERNEL_GEMM) table_text(table, "%dx%dx%d", x.n, outputs, inputs);
     else if (workload->kind == KERNEL_CONV) table_text(table, "%dx%dx%dx%dx%d", x.n, x.h, x.w, inputs, outputs);
+    else if (workload->kind == KERNEL_ATTENTION)
+        table_text(table, "%dx%dx%dx%d", x.n, x.h * x.w, workload->conv.groups, outputs / workload->conv.groups);
     else table_text(table, "%dx%dx%dx%d", x.n, x.h, x.w, inputs);
-    if (workload->kind == KERNEL_GEMM) table_number(table, NAN);
+    if (workload->kind != KERNEL_CONV && workload->kind != KERNEL_POOL) table_number(table, NAN);
     else add_window_text(table, &workload->conv);
     table_number(table, window.h), table_number(table, window.w);
     table_number(table, window.stride_h), table_number(table, window.pad_h);
-    const char *const operations[] = {"gemm", "conv", workload->average ? "avgpool" : "maxpool"};
+    const char *const operations[] = {"gemm", "conv", workload->average ? "avgpool" : "maxpool", "attention",
+                                      "layernorm"};
     table_text(table, "%s", operations[workload->kind]);
     table_number(table, workload->count);
 }
@@ -305,6 +320,7 @@ static const Example examples[] = {
     {"bench gemm --shape 4096x4096x4096", "How near to the card's peak is a large matrix product?"},
     {"bench conv --model vgg16 --batch-size 64", "Time all three passes of each of a model's convolutions"},
     {"bench pool --shape 256x112x112x64 --window 3 --stride 2 --pad 1", "Hold a pool against the copy rate"},
+    {"bench attention --shape 256x197x6x64", "Time both passes of ViT-S's attention"},
     {0},
 };
 
@@ -316,7 +332,7 @@ const Command bench_command = {
         "time. Its ceiling is the copy rate or the peak rate of arithmetic, whichever allows less. The error is "
         "the largest among sampled results, against a reference in double precision, as a share of the largest "
         "of them. One beyond what rounding explains ends the command with status 1.",
-    .operands = "gemm|conv|pool",
+    .operands = "gemm|conv|pool|attention|layernorm",
     .examples = examples,
     .options = options,
     .settings_bytes = sizeof(Settings),

@@ -111,6 +111,35 @@ static double sampled_error(const Inputs *inputs, const char *tensor, CUstream s
     return worst ? worst / largest : 0;
 }
 
+/* Holds the whole of the last image against what the CPU reference makes of it. */
+static double image_error(const Workload *workload, void *const tensors[TENSOR_ROLES], CUstream stream) {
+    Workload one = *workload;
+    one.conv.x.n = one.conv.y.n = 1;
+    void *copies[TENSOR_ROLES];
+    for (TensorRole role = 0; role < TENSOR_ROLES; role++) {
+        size_t bytes = operand_bytes(workload_operand(&one, role)),
+               all_bytes = operand_bytes(workload_operand(workload, role));
+        copies[role] = heap_alloc(bytes + 1, 1);
+        if (bytes) stream_download(stream, copies[role], (char *)tensors[role] + all_bytes - bytes, bytes);
+    }
+    int64_t count = shape_values(workload_operand(&one, one.result).shape);
+    float *got = reference_alloc(count, sizeof *got);
+    reference_load(got, copies[one.result], one.precision, 0, count);
+    LaunchList list = {.target = {TIER_CPU, 1}};
+    workload_launch(&list, &one, copies);
+    list.items[0].reference(list.items[0].args);
+
+    double worst = 0, largest = 0;
+    for (int64_t i = 0; i < count && !isnan(worst); i++) {
+        double want = reference_value_at(copies[one.result], one.precision, i), error = fabs(got[i] - want);
+        worst = error <= worst ? worst : error, largest = fmax(largest, fabs(want));
+    }
+    launch_list_free(&list);
+    free(got);
+    for (TensorRole role = 0; role < TENSOR_ROLES; role++) free(copies[role]);
+    return worst ? worst / largest : 0;
+}
+
 static void launch_graph(const void *graph, CUstream stream) { CU(cuGraphLaunch(*(const CUgraphExec *)graph, stream)); }
 
 static Measurement run(const Setup *setup, Program *program, double seconds) {
@@ -121,7 +150,9 @@ static Measurement run(const Setup *setup, Program *program, double seconds) {
             if (inputs.patterns[role].pixels) fill(setup->tensors[copy][role], &inputs.patterns[role], stream);
     CUgraphExec graph = program_capture(program, (Span){0, setup->launches.count});
     Measurement result = {.ms = median_ms((Repeatable){launch_graph, &graph, stream}, seconds) / setup->copies};
-    result.error = sampled_error(&inputs, setup->tensors[setup->copies - 1][setup->workload->result], stream);
+    void *const *last = setup->tensors[setup->copies - 1];
+    if (workload_is_per_image(setup->workload)) result.error = image_error(setup->workload, last, stream);
+    else result.error = sampled_error(&inputs, last[setup->workload->result], stream);
     result.correct = result.error <= (setup->workload->precision == PRECISION_BF16 ? 1e-2 : 1e-3);
     inputs_free(&inputs);
     CU(cuStreamDestroy(stream));

@@ -26,7 +26,9 @@ static Pattern draw_pattern(const Workload *workload, TensorRole role) {
         for (int64_t i = first; i < first + operand.channels; i++) {
             uint64_t bits = random_draw(key, (uint64_t)i);
             if (operand.value_bytes == 1) ((uint8_t *)pattern.values)[i] = (uint8_t)(bits % (uint64_t)choices);
-            else reference_store(pattern.values, workload->precision, i, 1, &(float){about_normal(bits)});
+            else
+                reference_store(pattern.values, operand.value_bytes == 2 ? PRECISION_BF16 : PRECISION_FP32, i, 1,
+                                &(float){about_normal(bits)});
         }
     return pattern;
 }

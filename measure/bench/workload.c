@@ -1,11 +1,14 @@
 #include "measure/bench/workload.h"
 
 #include "base/heap.h"
+#include "cu/attention/attention.h"
 #include "cu/conv/conv.h"
 #include "cu/epilogue/epilogue.h"
 #include "cu/gemm/gemm.h"
+#include "cu/layernorm.h"
 #include "cu/pool.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -20,6 +23,11 @@ static bool check_size(LayerSize size, Error *error) {
         return fail(error, "a padding of %d is more than half of a pool's window of %d", window.pad_h, window.h);
     if (size.kind == KERNEL_POOL && !size.average && window.h * window.w > MAX_POOL_PLACES)
         return fail(error, "a maximum takes at most %d values, not %dx%d", MAX_POOL_PLACES, window.h, window.w);
+    int32_t head_size = size.y_channels / size.groups;
+    if (size.kind == KERNEL_ATTENTION && (head_size % VECTOR || head_size > MAX_HEAD_SIZE))
+        return fail(error, "a head has a multiple of %d channels, up to %d, not %d", VECTOR, MAX_HEAD_SIZE, head_size);
+    if (size.kind == KERNEL_LAYERNORM && size.x.c > MAX_LAYERNORM_CHANNELS)
+        return fail(error, "LayerNorm takes at most %d channels, not %d", MAX_LAYERNORM_CHANNELS, size.x.c);
     return true;
 }
 
@@ -56,8 +64,8 @@ bool workloads_add(WorkloadList *list, const char *name, LayerSize size, unsigne
     Workload workload = {size.kind, TENSOR_Y, stored_conv(size), size.average, .count = 1};
     if (!check_operands(&workload, error)) return fail(error, "%s: %s", name, error->message);
     snprintf(workload.layer, sizeof workload.layer, "%s", name);
-    if (size.kind == KERNEL_POOL) passes &= ~(1U << TENSOR_WEIGHTS);
-    for (; workload.result < TENSOR_ROLES; workload.result++)
+    if (size.kind != KERNEL_GEMM && size.kind != KERNEL_CONV) passes &= ~(1U << TENSOR_WEIGHTS);
+    for (; workload.result <= TENSOR_WEIGHTS; workload.result++)
         if (passes >> workload.result & 1) add_or_count(list, &workload);
     return true;
 }
@@ -107,11 +115,28 @@ static Operand choices_operand(const Workload *workload) {
     return (Operand){shape, shape.c, 1};
 }
 
+static Operand kept_operand(const Workload *workload, TensorRole role) {
+    Shape shape = role == TENSOR_KEPT_X ? workload->conv.x : workload->conv.y;
+    bool read = role == TENSOR_KEPT_X ? workload_is_per_image(workload) : workload->kind == KERNEL_ATTENTION;
+    if (!read || workload->result != TENSOR_X) shape.n = 0;
+    return (Operand){shape, role == TENSOR_KEPT_X ? workload->conv.x_channels : shape.c,
+                     precision_bytes(workload->precision)};
+}
+
+/* Attention's log sums, or the rows of LayerNorm's scale, its shift and their two gradients. */
+static Operand floats_operand(const Workload *workload) {
+    Shape x = workload->conv.x;
+    if (workload->kind == KERNEL_LAYERNORM) return (Operand){{1, 1, 4, x.c}, workload->conv.x_channels, sizeof(float)};
+    return (Operand){{x.n, workload->conv.groups, x.h * x.w, 1}, 1, sizeof(float)};
+}
+
 Operand workload_operand(const Workload *workload, TensorRole role) {
     const Conv *conv = &workload->conv;
     int32_t bytes = precision_bytes(workload->precision);
     if (role == TENSOR_X) return (Operand){conv->x, conv->x_channels, bytes};
     if (role == TENSOR_Y) return (Operand){conv->y, conv->y_channels, bytes};
+    if (role != TENSOR_WEIGHTS) return kept_operand(workload, role);
+    if (workload_is_per_image(workload)) return floats_operand(workload);
     if (workload->kind == KERNEL_POOL) return choices_operand(workload);
     if (workload->result == TENSOR_WEIGHTS) bytes = sizeof(float);
     return (Operand){
@@ -172,16 +197,55 @@ static void launch_pool(LaunchList *list, const Workload *workload, void *const 
     else pool_backward_launch(list, &args);
 }
 
+static Attention attention_of(const Workload *workload) {
+    Shape y = workload->conv.y;
+    int32_t heads = workload->conv.groups, size = y.c / heads;
+    return (Attention){y.n, y.h * y.w, heads, size, 1 / sqrtf((float)size)};
+}
+
+static void launch_attention(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
+    MapArgs pass = stream_of(workload, tensors);
+    Attention attention = attention_of(workload);
+    float *log_sums = tensors[TENSOR_WEIGHTS];
+    if (workload->result == TENSOR_Y)
+        attention_forward_launch(list, &(AttentionArgs){pass.in, log_sums, attention, pass.epilogue});
+    else
+        attention_backward_launch(list, &(AttentionGradientArgs){tensors[TENSOR_KEPT_X], tensors[TENSOR_KEPT_Y],
+                                                                 pass.in, log_sums, .attention = attention,
+                                                                 .epilogue = pass.epilogue});
+}
+
+static void launch_layernorm(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
+    MapArgs pass = stream_of(workload, tensors);
+    float *rows = tensors[TENSOR_WEIGHTS];
+    int64_t pitch = workload->conv.x.c;
+    NormArgs args = {pass.in,
+                     .scale = rows,
+                     .shift = rows + pitch,
+                     .channels = workload->conv.x_channels,
+                     .epsilon = 1e-5F,
+                     .epilogue = pass.epilogue};
+    if (workload->result == TENSOR_X) {
+        args.x = tensors[TENSOR_KEPT_X], args.dy = pass.in;
+        args.scale_gradient = rows + 2 * pitch, args.shift_gradient = rows + 3 * pitch;
+    }
+    layernorm_launch(list, &args);
+}
+
 void workload_launch(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
     if (workload->kind == KERNEL_GEMM) launch_gemm(list, workload, tensors);
     else if (workload->kind == KERNEL_CONV) launch_conv(list, workload, tensors);
+    else if (workload->kind == KERNEL_ATTENTION) launch_attention(list, workload, tensors);
+    else if (workload->kind == KERNEL_LAYERNORM) launch_layernorm(list, workload, tensors);
     else if (workload_is_stage(workload)) launch_stage(list, workload, tensors);
     else launch_pool(list, workload, tensors);
     launch_end_operation(list);
 }
 
 double workload_flops(const Workload *workload) {
-    return workload->kind == KERNEL_POOL ? 0 : conv_flops(&workload->conv);
+    if (workload->kind == KERNEL_ATTENTION) /* the gradient needs five products, where the forward pass has two */
+        return attention_flops(attention_of(workload)) * (workload->result == TENSOR_X ? 2.5 : 1);
+    return workload->kind == KERNEL_POOL || workload->kind == KERNEL_LAYERNORM ? 0 : conv_flops(&workload->conv);
 }
 
 /* Windows that are smaller than their stride leave the rest of x unread. */

@@ -1,17 +1,20 @@
 /* A workload is one pass of one layer on its own, as `ringtrain bench` times it.
  *
  * Every such layer relates three tensors, and each pass makes one of them from the others. A matrix product is
- * described as the 1x1 convolution that it equals, and a pool's choices take the place of the weights. */
+ * described as the 1x1 convolution that it equals, and a pool's choices take the place of the weights. So do
+ * attention's log sums, and its heads are the groups. */
 #pragma once
 
 #include "cu/conv/conv.h"
 #include "cu/launch.h"
 #include "nn/model.h"
 
-typedef enum { KERNEL_GEMM, KERNEL_CONV, KERNEL_POOL } KernelKind;
+typedef enum { KERNEL_GEMM, KERNEL_CONV, KERNEL_POOL, KERNEL_ATTENTION, KERNEL_LAYERNORM } KernelKind;
 
-/* A pass is named by the tensor that it makes. */
-typedef enum { TENSOR_Y, TENSOR_X, TENSOR_WEIGHTS, TENSOR_ROLES } TensorRole;
+/* A pass is named by the tensor that it makes, which is one of the first three. The other two are the x and the y of
+ * the forward pass, for a data gradient that reads them. */
+typedef enum { TENSOR_Y, TENSOR_X, TENSOR_WEIGHTS, TENSOR_KEPT_X, TENSOR_KEPT_Y, TENSOR_ROLES } TensorRole;
+enum { PASS_COUNT = TENSOR_WEIGHTS + 1 };
 
 typedef struct {
     KernelKind kind;
@@ -64,7 +67,12 @@ bool workload_is_stage(const Workload *workload);
 
 void workload_launch(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]);
 
-/* 0 for a pool. */
+/* Whether the CPU reference checks it, on one image. The others have references of their own, for single values. */
+static inline bool workload_is_per_image(const Workload *workload) {
+    return workload->kind == KERNEL_ATTENTION || workload->kind == KERNEL_LAYERNORM;
+}
+
+/* 0 for a pool or a LayerNorm. */
 double workload_flops(const Workload *workload);
 
 /* Each tensor, moved once. */

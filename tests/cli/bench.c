@@ -40,6 +40,15 @@ TEST(bench_has_a_row_for_each_distinct_layer_and_pass) {
     CHECK_CONTAINS(ringtrain_ok("bench gemm --model net.model " QUICK)->out, "(simulated)");
 }
 
+TEST(bench_times_the_layers_of_a_transformer) {
+    const Json *rows = checked_rows(ringtrain_json("bench attention --shape 300x17x3x16 " QUICK), 2, 1e-6);
+    CHECK_NEAR(member_number(rows, "tflops") * member_number(rows, "ms") * 1e9, 4.0 * 300 * 17 * 17 * 3 * 16, 1);
+    checked_rows(ringtrain_json("bench layernorm --shape 300x5x7x20 " QUICK), 2, 1e-6);
+    ringtrain_refuses("a multiple of 8", "bench attention --shape 2x17x3x20");
+    ringtrain_refuses("channels in all", "bench attention --shape 1x1x16777216x128");
+    ringtrain_refuses("at most 8192", "bench layernorm --shape 1x1x1x9000");
+}
+
 TEST(bench_refuses_what_it_cannot_time) {
     ringtrain_refuses("gemm|conv|pool", "bench");
     ringtrain_refuses("conv", "bench convolution");
