@@ -27,6 +27,8 @@ struct SafetensorsSource {
     Json header;
     const uint8_t *values;
     int64_t values_bytes;
+    void **blocks; /* from safetensors_own() */
+    int block_count;
 };
 
 int64_t stored_values(const StoredTensor *tensor) {
@@ -148,7 +150,12 @@ static int by_place(const void *a, const void *b) {
     return (stored_bytes(first) > 0) - (stored_bytes(second) > 0);
 }
 
-static bool check_names(Safetensors *file, Error *error) {
+bool safetensors_reindex(Safetensors *file, Error *error) {
+    int kept = 0;
+    for (int i = 0; i < file->tensor_count; i++)
+        if (file->tensors[i].name) file->tensors[kept++] = file->tensors[i];
+    file->tensor_count = kept;
+    if (!kept) return fail(error, "holds no tensors");
     qsort(file->tensors, (size_t)file->tensor_count, sizeof(StoredTensor), by_name);
     for (int i = 1; i < file->tensor_count; i++)
         if (by_name(&file->tensors[i - 1], &file->tensors[i]) == 0)
@@ -177,7 +184,7 @@ static bool read_entries(Safetensors *file, Error *error) {
         if (!(strcmp(entry->key, METADATA_KEY) == 0 ? read_metadata : read_tensor)(entry, file, error)) return false;
     }
     if (!file->tensors) return fail(error, "holds no tensors");
-    return check_places(file, error) && check_names(file, error);
+    return check_places(file, error) && safetensors_reindex(file, error);
 }
 
 bool safetensors_read(const char *path, Safetensors *file, Error *error) {
@@ -191,10 +198,17 @@ bool safetensors_read(const char *path, Safetensors *file, Error *error) {
     return fail(error, "%s: %s", path, error->message);
 }
 
+void *safetensors_own(Safetensors *file, void *block) {
+    if (!file->source) file->source = NEW(struct SafetensorsSource, 1);
+    return *APPEND(file->source->blocks, file->source->block_count) = block;
+}
+
 void safetensors_free(Safetensors *file) {
     if (!file->source) return;
     file_unmap(&file->source->map);
     json_free(&file->source->header);
+    for (int i = 0; i < file->source->block_count; i++) free(file->source->blocks[i]);
+    free(file->source->blocks);
     free(file->source);
     free(file->tensors);
     free(file->metadata);

@@ -35,6 +35,11 @@ typedef struct {
 bool safetensors_read(const char *path, Safetensors *file, Error *error);
 void safetensors_free(Safetensors *file);
 
+/* For changing a file that was read, or making one that counts as read from {0}. The first has safetensors_free() free
+ * a block, and returns it. The second drops the tensors whose name is NULL, sorts the rest, and refuses repeats. */
+void *safetensors_own(Safetensors *file, void *block);
+bool safetensors_reindex(Safetensors *file, Error *error);
+
 /* Atomically: `path` is either what it was or the whole new file, even after a crash. */
 bool safetensors_write(const char *path, const Safetensors *file, Error *error);
 
