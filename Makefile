@@ -35,16 +35,27 @@ LIBS = $(CODEC_LIBS) $(NVRTC_ARCHIVES) -ldl -lm
 
 # $(call found,header,library) is "yes" where a program that uses both can be built.
 found = $(shell echo 'int main(void) { return 0; }' | $(CC) $(CPPFLAGS) -include stdio.h -include $(1) -x c - \
-    $(LDFLAGS) $(call linked,$(2)) -o /dev/null 2>/dev/null && echo yes)
+    $(LDFLAGS) $(call linked,$(2)) -lm -pthread -o /dev/null 2>/dev/null && echo yes)
 linked = $(if $(STATIC),-Wl$(comma)-Bstatic $(1) -Wl$(comma)-Bdynamic,$(1))
 
-# $(call codec,NAME,header,library,package) is NAME where the library is found, unless NAME=no was given.
-codec = $(if $(filter no,$($(1))),,$(if $(call found,$(2),$(3)),$(1),$(if $(STATIC), \
-    $(error no static $(3): install $(4), or leave the format out with $(1)=no))))
-CODECS := $(call codec,PNG,png.h,-lpng,libpng-dev) $(call codec,JPEG,jpeglib.h,-ljpeg,libjpeg-dev) \
-    $(call codec,ZLIB,zlib.h,-lz,zlib1g-dev)
+# $(call codec,NAME,header,package) is NAME where it builds with NAME_LIBS, unless NAME=no was given.
+codec = $(if $(filter no,$($(1))),,$(if $(call found,$(2),$($(1)_LIBS)),$(1),$(if $(STATIC), \
+    $(error no static $(1) library: install $(3), or leave the format out with $(1)=no))))
+
+# A static library needs those that it calls to be named too, and pkg-config knows which they are.
+needing = $(1) $(if $(STATIC),$(filter-out -lm -lpthread -pthread,$(shell pkg-config --static --libs $(2) 2>/dev/null)))
+PNG_LIBS := -lpng $(if $(STATIC),-lz)
+JPEG_LIBS := -ljpeg
+ZLIB_LIBS := -lz
+GIF_LIBS := -lgif
+WEBP_LIBS := $(call needing,-lwebpdemux -lwebp,libwebpdemux)
+TIFF_LIBS := $(call needing,-ltiff,libtiff-4) $(if $(STATIC),$(wildcard $(shell $(CC) -print-file-name=libstdc++.a)))
+CODECS := $(call codec,PNG,png.h,libpng-dev) $(call codec,JPEG,jpeglib.h,libjpeg-dev) \
+    $(call codec,TIFF,tiffio.h,libtiff-dev and pkg-config) $(call codec,WEBP,webp/demux.h,libwebp-dev) \
+    $(call codec,GIF,gif_lib.h,libgif-dev) $(call codec,BMP,stb/stb_image.h,libstb-dev) \
+    $(call codec,ZLIB,zlib.h,zlib1g-dev)
 FEATURES := $(CODECS:%=-DHAVE_%) $(if $(STATIC),-DSTATIC_NVRTC) $(if $(MPI),-DHAVE_MPI)
-CODEC_LIBS := $(call linked,$(patsubst PNG,-lpng $(if $(STATIC),-lz),$(patsubst JPEG,-ljpeg,$(CODECS:ZLIB=-lz))))
+CODEC_LIBS := $(call linked,$(foreach name,$(CODECS),$($(name)_LIBS)))
 
 # STATIC is set only by `make dist`.
 archive = $(or $(firstword $(wildcard $(foreach folder,. lib64 lib targets/*/lib,$(NVRTC_DIR)/$(folder)/$(1)))), \

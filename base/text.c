@@ -2,9 +2,11 @@
 
 #include "base/counting.h"
 #include "base/heap.h"
+#include "base/utf8.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <iconv.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -133,4 +135,37 @@ uint8_t *base64_decode(const char *text, size_t *size_bytes) {
         if (i % 4) bytes[(*size_bytes)++] = (uint8_t)(bits >> (6 - 2 * (i % 4)));
     }
     return bytes;
+}
+
+/* NULL unless the bytes are valid in that encoding. Either encoding at most doubles in UTF-8. */
+static char *to_utf8(const char *encoding, const char *bytes, size_t size, size_t *length) {
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1) fatal("the C library cannot read %s: %s", encoding, strerror(errno));
+    size_t room = 2 * size;
+    char *text = NEW(char, room + 1), *from = (char *)bytes, *to = text;
+    bool valid = iconv(converter, &from, &size, &to, &room) != (size_t)-1;
+    iconv_close(converter);
+    *length = (size_t)(to - text);
+    if (valid) return text;
+    free(text);
+    return NULL;
+}
+
+char *text_decode(const char *bytes, size_t size_bytes, Error *error) {
+    bool wide = size_bytes >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
+    size_t mark = size_bytes >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0, length = size_bytes - mark;
+    char *text =
+        wide ? to_utf8("UTF-16", bytes, size_bytes, &length) : memcpy(NEW(char, length + 1), bytes + mark, length);
+    if (text && strlen(text) == length) return text;
+    if (text) error_set(error, STATUS_BAD_INPUT, "not text: byte %zu is zero", strlen(text));
+    else error_set(error, STATUS_BAD_INPUT, "not text: it starts as UTF-16, but is cut short or damaged");
+    free(text);
+    return NULL;
+}
+
+char *text_as_utf8(const char *name) {
+    size_t length = strlen(name);
+    for (const char *at = name; *at; at += utf8_length(at, name + length))
+        if (!utf8_length(at, name + length)) return to_utf8("ISO-8859-1", name, length, &length);
+    return heap_copy(name);
 }

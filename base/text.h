@@ -47,3 +47,10 @@ char *text_cut_line(char **rest);
 /* Base64 with padding. Both results are for free(). The second is NULL if the text is anything else. */
 char *base64_encode(const void *bytes, size_t size_bytes);
 uint8_t *base64_decode(const char *text, size_t *size_bytes);
+
+/* A text file's bytes as a string for free(), without a byte order mark. UTF-16, which needs one, becomes UTF-8. NULL
+ * if it is no text; the message gives only the cause. */
+char *text_decode(const char *bytes, size_t size_bytes, Error *error);
+
+/* A copy for free(). A name that is not UTF-8 is taken for Latin-1, in which every byte is a character. */
+char *text_as_utf8(const char *name);

@@ -9,6 +9,10 @@
 #include <errno.h>
 #include <string.h>
 
+#define TRAIN_WORDS "train training trainset trainingset traindata trainingdata trainimages trainval"
+#define TEST_WORDS "test testing testset testingset testdata testingdata testimages t10k"
+#define VALIDATION_WORDS "val valid validation valset validset validationset"
+
 static bool is_letter(char c) { return isalpha((unsigned char)c); }
 
 static bool word_edge(const char *name, const char *at) {
@@ -41,15 +45,50 @@ bool name_has_extension(const char *name, const char *extensions) {
     return false;
 }
 
-static Role role_of(const char *name, Role inherited) {
-    bool train = name_has_word(name, "train* xtrain ytrain"), test = name_has_word(name, "test* t10k xtest ytest");
+bool name_has_only(const char *name, const char *words) {
+    for (const char *at = name, *end; *at; at = end) {
+        for (end = at + 1; *end && !word_edge(name, end);) end++;
+        char word[32];
+        snprintf(word, sizeof word, "%.*s", (int)(end - at), at);
+        if (is_letter(*at) && !name_has_word(word, words)) return false;
+    }
+    return true;
+}
+
+static Role role_by_words(const char *name, const char *train_words, const char *test_words, Role inherited) {
+    bool train = name_has_word(name, train_words), test = name_has_word(name, test_words);
     if (train != test) return train ? ROLE_TRAIN : ROLE_TEST;
-    return name_has_word(name, "val valid validation") ? ROLE_VALIDATION : inherited;
+    return name_has_word(name, VALIDATION_WORDS) ? ROLE_VALIDATION : inherited;
+}
+
+/* A folder may be a class, such as "trainers" or "testudo", so only whole words count. */
+Role role_of_folder(const char *name) { return role_by_words(name, TRAIN_WORDS, TEST_WORDS, ROLE_NONE); }
+
+bool name_is_only_role(const char *name) {
+    return role_of_folder(name) != ROLE_NONE &&
+           name_has_only(name,
+                         TRAIN_WORDS " " TEST_WORDS " " VALIDATION_WORDS " set data dataset images imgs dir split");
+}
+
+Role role_of_cell(const char *cell) {
+    bool public_test = name_has_word(cell, "public") && name_has_word(cell, "test"); /* beside a private one */
+    if (public_test || name_has_word(cell, "dev development")) return ROLE_VALIDATION;
+    return name_has_word(cell, "holdout eval evaluation") ? ROLE_TEST : role_of_folder(cell);
+}
+
+const char *role_name(Role role) {
+    return role == ROLE_TEST ? "test" : role == ROLE_VALIDATION ? "validation" : "training";
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
 }
 
 void entries_add(Entries *entries, char *path, Role inherited) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    *APPEND(entries->items, entries->count) = (Entry){path, name, role_of(name, inherited)};
+    const char *name = path_name(path);
+    Role role = role_by_words(name, "train* xtrain ytrain", "test* t10k xtest ytest", inherited);
+    *APPEND(entries->items, entries->count) = (Entry){path, name, role};
 }
 
 void entries_free(Entries *entries) {
@@ -84,7 +123,10 @@ bool listing_read(const char *folder, Listing *listing, Error *error) {
         if (is_litter(item->d_name) || !(unsure || item->d_type == DT_REG || item->d_type == DT_DIR)) continue;
         char *path = heap_format("%s%s%s", folder, slash, item->d_name);
         bool is_folder = unsure ? file_is_folder(path) : item->d_type == DT_DIR;
-        entries_add(is_folder ? &listing->folders : &listing->files, path, ROLE_NONE);
+        if (is_folder)
+            *APPEND(listing->folders.items, listing->folders.count) =
+                (Entry){path, path_name(path), role_of_folder(item->d_name)};
+        else entries_add(&listing->files, path, ROLE_NONE);
     }
     closedir(stream);
     sort(&listing->files);
@@ -120,7 +162,6 @@ bool cast_add(Cast *cast, const Entry *entry, Error *error) {
     return true;
 }
 
-const Entry *cast_train(const Cast *cast) { return cast->of_role[cast->of_role[ROLE_TRAIN] ? ROLE_TRAIN : ROLE_NONE]; }
-const Entry *cast_test(const Cast *cast) {
-    return cast->of_role[cast->of_role[ROLE_TEST] ? ROLE_TEST : ROLE_VALIDATION];
+const Entry *cast_entry(const Cast *cast, Role role) {
+    return cast->of_role[role == ROLE_TRAIN && !cast->of_role[role] ? ROLE_NONE : role];
 }

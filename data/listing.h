@@ -32,6 +32,20 @@ void entries_free(Entries *entries);
  * follows a small letter. A word that ends in * may go on. */
 bool name_has_word(const char *name, const char *words);
 bool name_has_extension(const char *name, const char *extensions);
+bool name_has_only(const char *name, const char *words); /* whether it has no other words */
+
+/* What follows the last slash. */
+const char *path_name(const char *path);
+
+/* By the words in a folder's name, or in a cell of a table's split column. */
+Role role_of_folder(const char *name);
+Role role_of_cell(const char *cell);
+
+/* True of "Training" and "test_set", and false of "test_positive". */
+bool name_is_only_role(const char *name);
+
+/* "training", "validation" or "test". */
+const char *role_name(Role role);
 
 /* At most one entry for each role, of things that play the same part, such as the files of labels. */
 typedef struct {
@@ -41,6 +55,5 @@ typedef struct {
 /* Fails if the role is taken, unless by another spelling of the same name, such as an unpacked copy. */
 bool cast_add(Cast *cast, const Entry *entry, Error *error);
 
-/* Either may be NULL. An entry without a role trains, and a validation set tests, where there is none better. */
-const Entry *cast_train(const Cast *cast);
-const Entry *cast_test(const Cast *cast);
+/* May be NULL. An entry without a role trains, where there is none better. */
+const Entry *cast_entry(const Cast *cast, Role role);

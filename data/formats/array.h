@@ -23,13 +23,16 @@ size_t array_blob_bytes(const Array *array);
 bool array_check_size(const Array *array, Error *error);
 
 /* Takes N x H x W, with channels first, last or not at all; or N x VALUES, as images of one row (see flat.h).
- * Values are levels from 0 to 255, or floats from 0 to 1. May take over the blob. */
-bool array_to_images(Array *array, ImageShape input, Split *split, Error *error);
+ * The first split to be read decides the set's pixel conversion. May take over the blob. */
+bool array_to_images(Array *array, const DataRequest *request, Dataset *dataset, Split *split, Error *error);
 
 /* After the images. Takes a label for each, or a one-hot row. */
 bool array_to_labels(const Array *array, Split *split, Error *error);
 
-/* A data set of up to four arrays. */
+/* The same for a multi-label set: a row of 0 and 1 for each image, which it adds to the set's table. */
+bool array_to_label_sets(const Array *array, Dataset *dataset, Split *split, Error *error);
+
+/* A data set of images and labels for each split. */
 typedef struct {
     Cast images, labels;
     bool (*load)(const Entry *entry, const void *source, Array *array, Error *error); /* on several threads at once */

@@ -1,14 +1,12 @@
+/* A data set of arrays: images and labels for each split, loaded side by side. */
 #include "base/heap.h"
 #include "data/attempts.h"
 #include "data/formats/array.h"
 
-/* Images and labels of the training split, then of the test split. */
-enum { PARTS = 4 };
-
 typedef struct {
     const ArraySet *set;
-    const Entry *entries[PARTS];
-    Array arrays[PARTS];
+    const Entry *entries[SPLITS][2]; /* images, then labels */
+    Array arrays[SPLITS][2];
 } Parts;
 
 static bool check_pair(const Entry *const pair[2], Error *error) {
@@ -19,29 +17,33 @@ static bool check_pair(const Entry *const pair[2], Error *error) {
 
 static bool load_part(void *shared, int32_t index, Error *error) {
     Parts *parts = shared;
-    return !parts->entries[index] ||
-           parts->set->load(parts->entries[index], parts->set->source, &parts->arrays[index], error);
+    const Entry *entry = parts->entries[index / 2][index % 2];
+    return !entry || parts->set->load(entry, parts->set->source, &parts->arrays[index / 2][index % 2], error);
 }
 
-static bool fill_split(const Entry *const entries[2], Array arrays[2], ImageShape input, Split *split, Error *error) {
+static bool fill_split(Parts *parts, int index, const DataRequest *request, Dataset *dataset, Error *error) {
+    const Entry *const *entries = parts->entries[index];
+    Array *arrays = parts->arrays[index];
+    Split *split = dataset_split(dataset, index);
     if (!entries[0]) return true;
-    if (!array_to_images(&arrays[0], input, split, error))
+    if (!array_to_images(&arrays[0], request, dataset, split, error))
         return fail(error, "%s: %s", entries[0]->path, error->message);
-    return array_to_labels(&arrays[1], split, error) || fail(error, "%s: %s", entries[1]->path, error->message);
+    return (request->multi_label ? array_to_label_sets(&arrays[1], dataset, split, error)
+                                 : array_to_labels(&arrays[1], split, error)) ||
+           fail(error, "%s: %s", entries[1]->path, error->message);
 }
 
 bool array_set_read(const ArraySet *set, const DataRequest *request, Dataset *dataset, Error *error) {
-    Parts parts = {.set = set,
-                   .entries = {cast_train(&set->images), cast_train(&set->labels), cast_test(&set->images),
-                               cast_test(&set->labels)}};
-    const Entry **train = parts.entries, **test = parts.entries + 2;
-    if (request->test_only && test[0]) train[0] = train[1] = NULL;
-    if (!check_pair(train, error) || !check_pair(test, error)) return false;
-    if (test[0] && test[0]->role != test[1]->role) return fail(error, "%s: its labels are missing", test[0]->path);
-
-    bool fine = attempt_all(PARTS, load_part, &parts, error) &&
-                fill_split(train, parts.arrays, request->shape, &dataset->train, error) &&
-                fill_split(test, parts.arrays + 2, request->shape, &dataset->test, error);
-    for (int i = 0; i < PARTS; i++) free(parts.arrays[i].blob.bytes);
+    Parts parts = {.set = set};
+    for (int i = SPLITS - 1; i >= 0; i--) {
+        parts.entries[i][0] = cast_entry(&set->images, ROLE_TRAIN + i);
+        parts.entries[i][1] = cast_entry(&set->labels, ROLE_TRAIN + i);
+        if (request->test_only && parts.entries[i][0]) break;
+    }
+    bool fine = true;
+    for (int i = 0; i < SPLITS && fine; i++) fine = check_pair(parts.entries[i], error);
+    fine = fine && attempt_all(2 * SPLITS, load_part, &parts, error);
+    for (int i = 0; i < SPLITS && fine; i++) fine = fill_split(&parts, i, request, dataset, error);
+    for (int i = 0; i < 2 * SPLITS; i++) free(parts.arrays[i / 2][i % 2].blob.bytes);
     return fine;
 }

@@ -18,12 +18,15 @@ static const Variant cifar10 = {"CIFAR-10", "batches.meta.txt", 1, 10},
 
 static size_t record_bytes(const Variant *variant) { return (size_t)variant->label_bytes + IMAGE_BYTES; }
 
-static bool is_batch(const Entry *file) {
-    if (name_has_extension(file->name, "bin") && (file->role != ROLE_NONE || name_has_word(file->name, "batch")))
-        return true;
+/* A file that is named like a batch counts whatever it holds, so that a damaged one is reported. */
+static Match match_file(const Entry *file) {
     Head head = blob_head(file->path);
+    bool named =
+        name_has_extension(file->name, "bin") && (file->role != ROLE_NONE || name_has_word(file->name, "batch"));
     bool whole_records = head.file_size % record_bytes(&cifar10) == 0 || head.file_size % record_bytes(&cifar100) == 0;
-    return head.size > 0 && whole_records && head.bytes[0] < 20 && !head_is_text(&head);
+    if (head.size > 0 && whole_records && head.bytes[0] < 20 && !head_is_text(&head))
+        return named ? MATCH_SURE : MATCH_LIKELY;
+    return named ? MATCH_WEAK : MATCH_NONE;
 }
 
 /* Of a cut file too: in CIFAR-10 every 3073rd byte is below 10. */
@@ -76,15 +79,15 @@ static bool read_names(const char *path, const Variant *variant, Dataset *datase
                                                             dataset->class_count, variant->name, variant->classes);
 }
 
-static bool holds(const Place *place) { return place_has_file(place, is_batch); }
+static Match match(const Place *place) { return place_match_files(place, match_file); }
 
 static bool read_set(const Place *place, const DataRequest *request, Dataset *dataset, Error *error) {
     (void)request;
     const Variant *variant = NULL;
     for (int i = 0; i < place->files.count; i++) {
         const Entry *file = &place->files.items[i];
-        Split *split = file->role == ROLE_TEST || file->role == ROLE_VALIDATION ? &dataset->test : &dataset->train;
-        if (is_batch(file) && !add_batch(file->path, &variant, split, error)) return false;
+        Split *split = dataset_split_for(dataset, file->role);
+        if (match_file(file) && !add_batch(file->path, &variant, split, error)) return false;
     }
     if (!variant) return fail(error, "%s: changed while it was being read", place->path);
     dataset->format = variant->name;
@@ -94,4 +97,4 @@ static bool read_set(const Place *place, const DataRequest *request, Dataset *da
     return true;
 }
 
-const Format cifar_format = {.name = "CIFAR", .holds = holds, .read = read_set};
+const Format cifar_format = {.name = "CIFAR", .match = match, .read = read_set};

@@ -1,9 +1,9 @@
-/* CSV: an image a row, as a label and its pixels. Labels are numbers from 0, or names, which are numbered in sorted
- * order. A folder may hold one file for training and one for testing. */
+/* CSV of pixels: an image a row, with its label. Labels are numbers from 0, or names, which are numbered in sorted
+ * order. A folder may hold a file for each split, or one file may have a column that gives each row's split. */
 #include "base/heap.h"
 #include "data/formats/array.h"
-#include "data/formats/classes.h"
 #include "data/formats/flat.h"
+#include "data/formats/labels.h"
 #include "data/formats/sheet.h"
 
 #include <math.h>
@@ -47,85 +47,119 @@ static bool guess_label_column(const Sheet *sheet, int *column, Dataset *dataset
     return true;
 }
 
-static void name_classes(const Sheet *sheet, int column, Dataset *dataset) {
-    char **names = NEW(char *, sheet->rows);
-    for (int32_t row = 0; row < sheet->rows; row++) names[row] = sheet_text(sheet, row, column);
-    qsort(names, (size_t)sheet->rows, sizeof *names, compare_names);
-    for (int32_t i = 0; i < sheet->rows; i++)
-        if (i == 0 || strcmp(names[i], names[i - 1]) != 0)
-            *APPEND(dataset->class_names, dataset->class_count) = heap_copy(names[i]);
-    free(names);
-}
-
-static bool read_label(const Sheet *sheet, int32_t row, int column, const Dataset *dataset, int32_t *label,
-                       Error *error) {
-    const char *text = sheet_text(sheet, row, column);
-    float value = sheet_value(sheet, row, column);
-    if (dataset->class_count > 0) return classes_find(dataset, text, label, error);
-    if (!is_label(value))
-        return fail(error, "the label is '%.60s'; labels must be all names, or all whole numbers from 0 to %d", text,
-                    MAX_CLASSES - 1);
-    *label = (int32_t)value;
-    return true;
-}
-
 /* Moves the row's pixels to `pixels`, which may be earlier in the sheet's own values. */
 static bool read_pixels(const Sheet *sheet, int32_t row, int label_column, float *pixels, Error *error) {
     for (int column = 0; column < sheet->columns; column++) {
         float value = sheet_value(sheet, row, column);
         if (column == label_column) continue;
         if (isnan(value))
-            return fail(error, "a pixel is '%.60s', which is not a number", sheet_text(sheet, row, column));
-        if (value < 0 || value > 255)
-            return fail(error, "a pixel is %g; they must run from 0 to 255, or from 0.0 to 1.0", value);
+            return fail(error, "%s:%d: a pixel is '%.60s', which is not a number", sheet->path, sheet->lines[row],
+                        sheet_text(sheet, row, column));
         *pixels++ = value;
     }
     return true;
 }
 
-static bool fill_split(Sheet *sheet, int label_column, ImageShape input, Dataset *dataset, Split *split, Error *error) {
+/* Pixels may have any range. But where all rows except one keep to a usual one, that row is a slip or a row of totals.
+ */
+static bool check_strays(const Sheet *sheet, size_t width, Error *error) {
+    for (int top = 255; top > 0; top -= 254) {
+        int32_t strays = 0, stray = 0;
+        float found = 0;
+        bool varied = false;
+        for (int32_t row = 0; row < sheet->rows && strays < 2; row++) {
+            const float *value = sheet->values + row * width, *end = value + width;
+            for (; value < end && *value >= 0 && *value < top + top / 510.0; value++)
+                varied |= *value > 0 && *value < top;
+            if (value < end) strays++, stray = row, found = *value;
+        }
+        if (strays == 1 && varied && sheet->rows > 1)
+            return fail(error, "%s:%d: a pixel is %g, but all other rows keep from 0 to %d", sheet->path,
+                        sheet->lines[stray], found, top);
+    }
+    return true;
+}
+
+typedef struct {
+    const DataRequest *request;
+    Dataset *dataset;
+    Samples samples;  /* of all files, in order */
+    int32_t pixels;   /* of an image in the first file; 0 before it is read */
+    int label_column; /* the guess made for that file, or -1 */
+} Reading;
+
+static bool fill_split(Sheet *sheet, int label_column, Role role, Reading *reading, Error *error) {
     size_t width = (size_t)sheet->columns - 1;
-    int32_t *labels = NEW(int32_t, sheet->rows), row = 0;
-    while (row < sheet->rows && read_label(sheet, row, label_column, dataset, &labels[row], error) &&
-           read_pixels(sheet, row, label_column, sheet->values + row * width, error))
-        row++;
+    for (int32_t row = 0; row < sheet->rows; row++) {
+        Sample *sample = samples_add(&reading->samples, NULL, sheet_text(sheet, row, label_column),
+                                     sheet->roles ? sheet->roles[row] : role);
+        sample->table = sheet->path;
+        sample->line = sheet->lines[row];
+        if (!read_pixels(sheet, row, label_column, sheet->values + row * width, error)) return false;
+    }
     Array pixels = {.kind = 'f',
                     .value_bytes = sizeof(float),
                     .rank = 2,
                     .sizes = {sheet->rows, (int64_t)width},
                     .blob = {(uint8_t *)sheet->values, sheet->rows * width * sizeof(float)}};
-    bool fine = row == sheet->rows ? array_to_images(&pixels, input, split, error) ||
-                                         fail(error, "%s: %s", sheet->path, error->message)
-                                   : fail(error, "%s:%d: %s", sheet->path, sheet->lines[row], error->message);
-    if (fine) memcpy(split->labels, labels, sheet->rows * sizeof *labels);
-    free(labels);
+    reading->pixels = (int32_t)width;
+    return check_strays(sheet, width, error) && (array_to_images(&pixels, reading->request, reading->dataset,
+                                                                 dataset_split_for(reading->dataset, role), error) ||
+                                                 fail(error, "%s: %s", sheet->path, error->message));
+}
+
+static bool read_first(Sheet *sheet, Role role, Reading *reading, Error *error) {
+    const DataRequest *request = reading->request;
+    ImageShape shape;
+    if (sheet->label_is_named) return fill_split(sheet, sheet->columns - 1, role, reading, error);
+    if (request->label_columns) return fail(error, "%s: there is no column '%s'", sheet->path, request->label_columns);
+    if (!flat_shape(sheet->columns - 1, request->shape, &shape) && flat_shape(sheet->columns, request->shape, &shape))
+        return fail(error, "%s: its %d columns are all pixels, so it has no label column", sheet->path, sheet->columns);
+    return guess_label_column(sheet, &reading->label_column, reading->dataset, error) &&
+           fill_split(sheet, reading->label_column, role, reading, error);
+}
+
+/* Competitions publish a test file without labels. */
+static bool read_further(Sheet *sheet, Role role, Reading *reading, Error *error) {
+    if (!sheet->label_is_named && sheet->columns == reading->pixels) {
+        dataset_note(reading->dataset, "%s has no labels, so it is not used", sheet->path);
+        return true;
+    }
+    if (sheet->columns != reading->pixels + 1)
+        return fail(error, "%s: %d columns, but the training file has %d", sheet->path, sheet->columns,
+                    reading->pixels + 1);
+    int label_column = sheet->label_is_named ? reading->pixels : reading->label_column;
+    free(sheet->roles); /* the file's name has said it */
+    sheet->roles = NULL;
+    return (label_column >= 0 || guess_label_column(sheet, &label_column, reading->dataset, error)) &&
+           fill_split(sheet, label_column, role, reading, error);
+}
+
+/* The first file's rows lie in one split, in the order of their samples. Moves those of another role. */
+static bool move_rows(const Samples *samples, Role first, Role role, Dataset *dataset, Error *error) {
+    Split *from = dataset_split_for(dataset, first), *to = dataset_split_for(dataset, role);
+    bool *chosen = NEW(bool, from->count), any = false;
+    for (int32_t i = 0, row = 0; row < from->count; i++)
+        if (samples->items[i].role == first || samples->items[i].role >= role)
+            any |= chosen[row++] = samples->items[i].role == role;
+    bool fine = !any || to->count == 0 ||
+                fail(error, "%s: it has %s rows, and there is a %s file too; give --data one file",
+                     samples->items->table, role_name(role), role_name(role));
+    if (any && fine) split_move(from, chosen, to);
+    free(chosen);
     return fine;
 }
 
-static bool read_first(Sheet *sheet, int *label_column, ImageShape input, Dataset *dataset, Split *split,
-                       Error *error) {
-    ImageShape shape;
-    *label_column = sheet->columns - 1;
-    if (!sheet->label_is_named && !flat_shape(sheet->columns - 1, input, &shape) &&
-        flat_shape(sheet->columns, input, &shape))
-        return fail(error, "%s: its %d columns are all pixels, so it has no label column", sheet->path, sheet->columns);
-    if (!sheet->label_is_named && !guess_label_column(sheet, label_column, dataset, error)) return false;
-    if (2 * count_words(sheet, *label_column) >= sheet->rows) name_classes(sheet, *label_column, dataset);
-    return fill_split(sheet, *label_column, input, dataset, split, error);
-}
-
-/* `label_column` is the guess made for the training file, or -1. Competitions publish a test file without labels. */
-static bool read_second(Sheet *sheet, int label_column, ImageShape input, Dataset *dataset, Error *error) {
-    int32_t pixels = dataset->train.originals.shape.w;
-    if (!sheet->label_is_named && sheet->columns == pixels) {
-        dataset_note(dataset, "%s has no labels, so it is not used", sheet->path);
-        return true;
-    }
-    if (sheet->columns != pixels + 1)
-        return fail(error, "%s: %d columns, but the training file has %d", sheet->path, sheet->columns, pixels + 1);
-    if (sheet->label_is_named) label_column = pixels;
-    else if (label_column < 0 && !guess_label_column(sheet, &label_column, dataset, error)) return false;
-    return fill_split(sheet, label_column, input, dataset, &dataset->test, error);
+static bool label_splits(Reading *reading, Role first, Error *error) {
+    Dataset *dataset = reading->dataset;
+    if (!samples_number(&reading->samples, LABELS_MAY_BE_INDICES, reading->request, dataset, error)) return false;
+    const Sample *sample = reading->samples.items;
+    for (int index = 0; index < SPLITS; index++)
+        for (int32_t i = 0; i < dataset_split(dataset, index)->count; i++)
+            dataset_split(dataset, index)->labels[i] = sample++->number;
+    for (Role role = ROLE_TRAIN; role <= ROLE_TEST; role++)
+        if (role != first && !move_rows(&reading->samples, first, role, dataset, error)) return false;
+    return true;
 }
 
 static bool is_table(const Entry *file) {
@@ -136,30 +170,47 @@ static bool is_table(const Entry *file) {
            (!strchr(file->name, '.') || name_has_word(file->name, "txt dat data"));
 }
 
-static bool holds(const Place *place) {
-    if (!place->single_file) return place_has_file(place, is_table);
+/* Pixels make long lines with few letters. */
+static Match match_file(const Entry *file) {
+    enum { MOST_LINES = 8 };
+    if (!is_table(file)) return MATCH_NONE;
+    Head head = blob_head(file->path);
+    size_t lines = 0, digits = 0;
+    for (size_t i = 0; i < head.size; i++)
+        lines += head.bytes[i] == '\n', digits += head.bytes[i] >= '0' && head.bytes[i] <= '9';
+    if (head.size < sizeof head.bytes || lines > MOST_LINES || 10 * digits < head.size) return MATCH_WEAK;
+    return file->role == ROLE_TRAIN ? MATCH_SURE : MATCH_LIKELY;
+}
+
+static Match match(const Place *place) {
+    if (!place->single_file) return place_match_files(place, match_file);
     Head head = blob_head(place->path);
-    return head_is_text(&head) || name_has_word(place->files.items[0].name, "csv tsv");
+    return head_is_text(&head) || name_has_word(place->files.items[0].name, "csv tsv") ? MATCH_WEAK : MATCH_NONE;
 }
 
 static bool read_set(const Place *place, const DataRequest *request, Dataset *dataset, Error *error) {
     Cast cast = {0};
-    for (int i = 0; i < place->files.count; i++)
-        if ((place->single_file || is_table(&place->files.items[i])) && !cast_add(&cast, &place->files.items[i], error))
-            return false;
-    const Entry *train = cast_train(&cast), *test = cast_test(&cast);
-
-    Sheet sheet;
-    int label_column = 0;
-    bool fine =
-        sheet_read((train ? train : test)->path, &sheet, error) &&
-        read_first(&sheet, &label_column, request->shape, dataset, train ? &dataset->train : &dataset->test, error);
-    if (sheet.label_is_named) label_column = -1;
-    sheet_free(&sheet);
-    if (!fine || !train || !test) return fine;
-    fine = sheet_read(test->path, &sheet, error) && read_second(&sheet, label_column, request->shape, dataset, error);
-    sheet_free(&sheet);
+    bool has_wide = !place->single_file && match(place) > MATCH_WEAK;
+    for (const Entry *file = place->files.items; file < place->files.items + place->files.count; file++) {
+        bool beside =
+            has_wide && file->role == ROLE_NONE && match_file(file) == MATCH_WEAK; /* such as a list of classes */
+        if ((place->single_file || is_table(file)) && !beside && !cast_add(&cast, file, error)) return false;
+    }
+    Reading reading = {.request = request, .dataset = dataset, .label_column = -1};
+    Role first = ROLE_NONE;
+    bool fine = true;
+    for (Role role = ROLE_TRAIN; role <= ROLE_TEST && fine; role++) {
+        const Entry *file = cast_entry(&cast, role);
+        if (!file) continue;
+        if (first == ROLE_NONE) first = role;
+        Sheet sheet;
+        fine = sheet_read(file->path, request->label_columns, &sheet, error) &&
+               (role == first ? read_first : read_further)(&sheet, role, &reading, error);
+        sheet_free(&sheet);
+    }
+    fine = fine && label_splits(&reading, first, error);
+    samples_free(&reading.samples);
     return fine;
 }
 
-const Format csv_format = {.name = "CSV", .holds = holds, .read = read_set};
+const Format csv_format = {.name = "CSV", .match = match, .read = read_set};

@@ -1,70 +1,78 @@
 #include "data/formats/delimited.h"
 
 #include "base/heap.h"
-#include "base/utf8.h"
-#include "data/bytes.h"
+#include "base/text.h"
 
 #include <ctype.h>
+#include <math.h>
+#include <string.h>
 
 enum { SAMPLED_LINES = 64 };
 
-static void convert_utf16(Blob *text) {
-    uint64_t (*unit_at)(const uint8_t *, int) = text->bytes[0] == 0xff ? bytes_little : bytes_big;
-    char *converted = NEW(char, text->size / 2 * 3 + 1), *to = converted;
-    for (size_t at = 2; at + 2 <= text->size; at += 2) {
-        uint32_t code = (uint32_t)unit_at(text->bytes + at, 2);
-        if (utf16_starts_pair(code) && at + 4 <= text->size)
-            code = utf16_join(code, (uint32_t)unit_at(text->bytes + (at += 2), 2));
-        to = utf8_put(to, code);
+/* How a sign would part the first lines. */
+typedef struct {
+    int lines; /* the most that have the same number of it, other than none */
+    int most;  /* times that it follows a cell's contents in one line */
+} Parting;
+
+/* Counts the sign outside quotes, and returns the end of the line. */
+static const char *count_in_line(const char *line, char sign, int *all, int *after_contents) {
+    const char *at = line;
+    for (; *at && *at != '\r' && *at != '\n'; at++) {
+        const char *closing = *at == '"' && (at == line || strchr("\t;|, \"", at[-1])) ? strchr(at + 1, '"') : NULL;
+        if (closing) at = closing;
+        *all += *at == sign;
+        *after_contents += *at == sign && at > line && at[-1] != sign;
     }
-    free(text->bytes);
-    *text = (Blob){(uint8_t *)converted, (size_t)(to - converted)};
+    return at;
 }
 
-/* The most times that it follows a cell's contents in one of the first lines. */
-static int most_in_a_line(const char *text, char delimiter) {
-    int most = 0;
-    for (int lines = 0; lines < SAMPLED_LINES && *text; text += strspn(text, "\r\n")) {
-        int count = 0;
-        size_t length = strcspn(text, "\r\n");
-        for (size_t i = 1; i < length && *text != '#'; i++) count += text[i] == delimiter && text[i - 1] != delimiter;
-        if (count > most) most = count;
-        lines += count > 0 || length > 0;
-        text += length;
+static Parting try_sign(const char *text, char sign) {
+    Parting parting = {0};
+    int counts[SAMPLED_LINES] = {0};
+    for (int line = 0; line < SAMPLED_LINES && *text; line++) {
+        int all = 0, after_contents = 0, alike = 0;
+        bool comment = *text == '#';
+        text = count_in_line(text, sign, &all, &after_contents);
+        text += strspn(text, "\r\n");
+        if (comment || after_contents == 0) continue;
+        counts[line] = sign == ' ' ? after_contents : all;
+        for (int i = 0; i <= line; i++) alike += counts[i] == counts[line];
+        if (alike > parting.lines) parting.lines = alike;
+        if (after_contents > parting.most) parting.most = after_contents;
     }
-    return most;
+    return parting;
 }
 
-/* Commas may be decimal ones and spaces may be padding, so the others win unless they are much rarer. */
+/* The sign that parts the most lines alike. Commas may be decimal ones, so they win a tie only if they are much more
+ * frequent. Spaces may be padding or a part of names, so they must win by far. */
 static void choose_delimiter(Delimited *table) {
-    int commas = most_in_a_line(table->next, ',');
-    for (const char *choice = "\t;|, "; *choice; choice++) {
-        int count = most_in_a_line(table->next, *choice);
-        table->delimiter = *choice;
-        table->widest = count + 1;
-        if (count > 0 && 2 * count >= commas) return;
+    Parting best = {0};
+    table->delimiter = ',';
+    for (const char *sign = "\t;|, "; *sign; sign++) {
+        Parting own = try_sign(table->next, *sign);
+        bool wins = *sign == ' ' ? own.lines > 2 * best.lines
+                                 : own.lines > best.lines || (own.lines == best.lines && own.most > 2 * best.most);
+        if (wins) best = own, table->delimiter = *sign;
     }
+    table->widest = best.most + 1;
 }
 
-bool delimited_open(const char *path, Delimited *table, Error *error) {
+bool delimited_open(const char *path, size_t limit_bytes, Delimited *table, Error *error) {
     *table = (Delimited){.next_line = 1};
-    Blob *text = &table->text;
-    if (!blob_read(path, MAX_BLOB_BYTES, text, error)) return false;
-    if (BYTES_START_WITH(text->bytes, text->size, "\xff\xfe") || BYTES_START_WITH(text->bytes, text->size, "\xfe\xff"))
-        convert_utf16(text);
-    size_t length = strlen((char *)text->bytes);
-    if (length < text->size) {
-        delimited_close(table);
-        return fail(error, "%s: not text: byte %zu is zero", path, length);
-    }
-    if (length > 0 && text->bytes[length - 1] == '\x1a') text->bytes[length - 1] = 0; /* DOS's end of file */
-    table->next = (char *)text->bytes + (BYTES_START_WITH(text->bytes, text->size, "\xef\xbb\xbf") ? 3 : 0);
+    Blob blob;
+    if (!blob_read(path, limit_bytes, &blob, error)) return false;
+    table->next = table->text = text_decode((char *)blob.bytes, blob.size, error);
+    free(blob.bytes);
+    if (!table->text) return fail(error, "%s: %s", path, error->message);
+    size_t length = strlen(table->text);
+    if (length > 0 && table->text[length - 1] == '\x1a') table->text[length - 1] = 0; /* DOS's end of file */
     choose_delimiter(table);
     return true;
 }
 
 void delimited_close(Delimited *table) {
-    free(table->text.bytes);
+    free(table->text);
     free(table->cells);
     *table = (Delimited){0};
 }
@@ -84,6 +92,7 @@ static char *unquote(Delimited *table, char *to) {
         table->next_line += *at == '\n';
         *to++ = *at;
     }
+    if (!*at && (at == table->next + 1 || at[-1] != '"')) table->open_quote_line = table->line;
     table->next = at;
     return to;
 }

@@ -9,14 +9,14 @@ typedef struct {
     char **cells;
     int count;
     int line;
+    int open_quote_line; /* where a quote began that swallowed the rest of the text; else 0 */
 
-    Blob text;
-    char *next, delimiter;
+    char *text, *next, delimiter;
     int next_line, capacity;
     int widest; /* about how many cells the fullest of the first rows has */
 } Delimited;
 
-bool delimited_open(const char *path, Delimited *table, Error *error);
+bool delimited_open(const char *path, size_t limit_bytes, Delimited *table, Error *error);
 void delimited_close(Delimited *table);
 
 /* False at the end. */

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { SAMPLED_VALUES = 1 << 20 };
+enum { COMPARED_VALUES = 1 << 20 };
 
 bool flat_shape(int32_t values, ImageShape input, ImageShape *shape) {
     *shape = input;
@@ -20,7 +20,7 @@ bool flat_shape(int32_t values, ImageShape input, ImageShape *shape) {
 
 static int64_t difference_at(const Split *split, int32_t distance) {
     const uint8_t *pixels = split->originals.pixels;
-    int64_t count = smaller((int64_t)split->stored * split->originals.shape.w, SAMPLED_VALUES), sum = 0;
+    int64_t count = smaller((int64_t)split->stored * split->originals.shape.w, COMPARED_VALUES), sum = 0;
     for (int64_t i = distance; i < count; i++) sum += abs(pixels[i] - pixels[i - distance]);
     return sum;
 }
@@ -45,23 +45,23 @@ static void interleave(Split *split, ImageShape shape) {
 static bool is_flat(const Split *split) { return split->originals.shape.c == 1 && split->originals.shape.h == 1; }
 
 bool flat_unfold(ImageShape input, Dataset *dataset, Error *error) {
-    Split *splits[] = {&dataset->train, &dataset->test};
     bool planar = false, decided = false;
-    for (int i = 0; i < 2; i++) {
-        if (!is_flat(splits[i])) continue;
-        int32_t values = splits[i]->originals.shape.w;
+    for (int i = 0; i < SPLITS; i++) {
+        Split *split = dataset_split(dataset, i);
+        if (!is_flat(split)) continue;
+        int32_t values = split->originals.shape.w;
         ImageShape shape;
         if (!flat_shape(values, input, &shape))
             return fail(error, "%d values an image make neither a square nor the model's input, %dx%dx%d", values,
                         input.c, input.h, input.w);
         if (shape.c > 1 && !decided) {
-            planar = !looks_interleaved(splits[i], shape);
+            planar = !looks_interleaved(split, shape);
             decided = true;
             dataset_note(dataset, "each row is read as %dx%dx%d, %s", shape.c, shape.h, shape.w,
                          planar ? "one channel after another" : "a pixel's channels side by side");
         }
-        if (planar) interleave(splits[i], shape);
-        splits[i]->originals.shape = shape;
+        if (planar) interleave(split, shape);
+        split->originals.shape = shape;
     }
     return true;
 }

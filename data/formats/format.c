@@ -2,42 +2,63 @@
 
 #include "base/file.h"
 #include "base/heap.h"
-#include "base/text.h"
-#include "data/blob.h"
-#include "data/bytes.h"
 #include "data/image/image.h"
 
-#include <errno.h>
-#include <unistd.h>
+#include <string.h>
 
-/* The first that holds wins, so a table of notes beside class folders is not taken for the data. */
-static const Format *const formats[] = {&digits_format, &synthetic_format, &idx_format, &npz_format,
-                                        &cifar_format,  &folders_format,   &csv_format, NULL};
-
-enum { SEARCH_DEPTH = 3, MAX_PLACES = 200 };
-
-static void add_files(Place *place, const Entries *files, Role inherited) {
-    for (int i = 0; i < files->count; i++)
-        if (!image_named(files->items[i].name)) entries_add(&place->files, heap_copy(files->items[i].path), inherited);
+/* A model's own answers are no labels. */
+static bool may_be_label_table(const Entry *file) {
+    bool packed = name_has_extension(file->name, "gz") && name_has_word(file->name, "csv tsv jsonl");
+    return (packed || name_has_extension(file->name, "csv tsv txt jsonl ndjson")) &&
+           !name_has_word(file->name,
+                          "submission* samplesubmission predict* pred preds result* readme license licence");
 }
 
-static bool place_open(const char *path, Place *place, Error *error) {
-    *place = (Place){.path = heap_copy(path), .single_file = !file_is_folder(path)};
+static void add_files(Place *place, const Entries *files, Role inherited, bool only_tables) {
+    for (const Entry *file = files->items; file < files->items + files->count; file++) {
+        if (!only_tables && !image_named(file->name)) entries_add(&place->files, heap_copy(file->path), inherited);
+        if (may_be_label_table(file)) entries_add(&place->tables, heap_copy(file->path), inherited);
+    }
+}
+
+/* Hugging Face keeps a table in each folder of images. */
+static void add_metadata(Place *place, const Entry *folder) {
+    for (int i = 0; i < 2; i++) {
+        char *path = heap_format("%s/metadata.%s", folder->path, i ? "jsonl" : "csv");
+        if (file_exists(path)) entries_add(&place->tables, path, ROLE_NONE);
+        else free(path);
+    }
+}
+
+static bool add_subfolder(Place *place, const Entry *folder, Error *error) {
+    bool for_tables = name_has_word(folder->name, "meta metadata annotation* label* list* split* csv* groundtruth");
+    if (folder->role == ROLE_NONE && !for_tables) {
+        add_metadata(place, folder);
+        return true;
+    }
+    Listing inner;
+    if (!listing_read(folder->path, &inner, error)) return false;
+    add_files(place, &inner.files, folder->role, folder->role == ROLE_NONE);
+    listing_free(&inner);
+    return true;
+}
+
+bool place_open(const char *path, const Place *parent, ImageIndex *images, Place *place, Error *error) {
+    *place = (Place){.path = heap_copy(path), .single_file = !file_is_folder(path), .images = images};
     if (place->single_file) {
         entries_add(&place->files, heap_copy(path), ROLE_NONE);
+        if (may_be_label_table(place->files.items)) entries_add(&place->tables, heap_copy(path), ROLE_NONE);
         return true;
+    }
+    for (; parent && place->inherited_tables < parent->tables.count; place->inherited_tables++) {
+        const Entry *table = &parent->tables.items[place->inherited_tables];
+        entries_add(&place->tables, heap_copy(table->path), table->role);
     }
     for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--) place->path[length - 1] = 0;
     if (!listing_read(place->path, &place->listing, error)) return false;
-    add_files(place, &place->listing.files, ROLE_NONE);
-    for (int i = 0; i < place->listing.folders.count; i++) {
-        const Entry *folder = &place->listing.folders.items[i];
-        Listing inner;
-        if (folder->role == ROLE_NONE) continue;
-        if (!listing_read(folder->path, &inner, error)) return false;
-        add_files(place, &inner.files, folder->role);
-        listing_free(&inner);
-    }
+    add_files(place, &place->listing.files, ROLE_NONE, false);
+    for (int i = 0; i < place->listing.folders.count; i++)
+        if (!add_subfolder(place, &place->listing.folders.items[i], error)) return false;
     return true;
 }
 
@@ -45,87 +66,26 @@ void place_free(Place *place) {
     free(place->path);
     listing_free(&place->listing);
     entries_free(&place->files);
+    entries_free(&place->tables);
     *place = (Place){0};
 }
 
-bool place_has_file(const Place *place, bool (*test)(const Entry *file)) {
-    for (int i = 0; i < place->files.count; i++)
-        if (test(&place->files.items[i])) return true;
-    return false;
-}
-
-typedef struct {
-    const Format *format;
-    Place found;
-    int places;
-} Search;
-
-static const Format *format_at(const Place *place) {
-    const Format *const *format = formats;
-    while (*format && !((*format)->holds && (*format)->holds(place))) format++;
-    return *format;
-}
-
-static bool search_from(const char *path, int depth, Search *search, Error *error) {
-    Place place;
-    search->places++;
-    bool fine = place_open(path, &place, error);
-    const Format *format = fine ? format_at(&place) : NULL;
-    if (format && !search->format) {
-        search->format = format;
-        search->found = place;
-        return true;
+Match place_match_files(const Place *place, Match (*match)(const Entry *file)) {
+    Match best = MATCH_NONE;
+    for (int i = 0; i < place->files.count && best < MATCH_SURE; i++) {
+        Match own = match(&place->files.items[i]);
+        if (own > best) best = own;
     }
-    if (format)
-        fine =
-            fail(error, "found more than one data set, %s and %s; give --data one of them", search->found.path, path);
-    for (int i = 0; fine && depth < SEARCH_DEPTH && search->places < MAX_PLACES && i < place.listing.folders.count; i++)
-        fine = search_from(place.listing.folders.items[i].path, depth + 1, search, error);
-    place_free(&place);
-    return fine;
+    return best;
 }
 
-/* NULL unless the file is a usual mistake. */
-static const char *advice_for_file(const char *path) {
-    Head head = blob_head(path);
-    if (image_recognized(head.bytes, head.size)) return "images need a folder for each class, as in photos/cat/1.jpg";
-    if (name_has_extension(path, "zip tar tgz xz bz2 7z rar") || strstr(path, ".tar.")) return "unpack archives first";
-    if (name_has_extension(path, "xls xlsx ods")) return "save a spreadsheet as CSV first";
-    if (BYTES_START_WITH(head.bytes, head.size, "\x80"))
-        return "Python pickles cannot be read; for CIFAR, take the binary version";
-    if (BYTES_START_WITH(head.bytes, head.size, "\x93NUMPY"))
-        return "save images and labels together, with numpy.savez()";
-    return NULL;
+Split *dataset_split_for(Dataset *dataset, Role role) {
+    return role == ROLE_TEST ? &dataset->test : role == ROLE_VALIDATION ? &dataset->validation : &dataset->train;
 }
 
-static bool refuse_unknown(const char *path, Error *error) {
-    FileMap map = {0};
-    if (!file_is_folder(path) && !file_map(path, &map, error)) return false; /* a pipe cannot be looked at twice */
-    file_unmap(&map);
-    Listing listing = {0};
-    bool folder = file_is_folder(path) && listing_read(path, &listing, error);
-    const char *advice = folder ? NULL : advice_for_file(path);
-    for (int i = 0; i < listing.files.count && !advice; i++) advice = advice_for_file(listing.files.items[i].path);
-    if (folder ? listing.files.count + listing.folders.count == 0 : blob_head(path).size == 0) advice = "it is empty";
-    listing_free(&listing);
-    return fail(error, "%s: no data set found: %s", path,
-                advice ? advice
-                       : "expected IDX files, .npz, CIFAR binary, CSV, or a folder of JPEG or PNG for each class");
-}
-
-bool format_find(const char *path, const Format **format, Place *place, Error *error) {
-    *place = (Place){0};
-    Suggestion suggestion = {.typed = path};
-    for (const Format *const *built_in = formats; !(*built_in)->holds; built_in++) {
-        *format = *built_in;
-        if (strcmp(path, (*format)->name) == 0) return true;
-        suggestion_consider(&suggestion, (*format)->name);
-    }
-    if (access(path, R_OK) != 0) return fail(error, "cannot read %s: %s%s", path, strerror(errno), suggestion.advice);
-
-    Search search = {0};
-    bool fine = search_from(path, 0, &search, error);
-    *format = search.format;
-    *place = search.found;
-    return fine && (search.format || refuse_unknown(path, error));
+void dataset_note(Dataset *dataset, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    if (dataset->note_count < MAX_NOTES) dataset->notes[dataset->note_count++] = heap_vformat(format, arguments);
+    va_end(arguments);
 }

@@ -1,6 +1,7 @@
 /* A format turns files into originals and labels. data/dataset.c does the rest, the same for all of them. */
 #pragma once
 
+#include "data/formats/image_index.h"
 #include "data/listing.h"
 #include "data/split.h"
 
@@ -12,29 +13,43 @@ typedef struct {
 
     /* Those that may hold many images each: of the folder, and of its subfolders with a role, such as train/. */
     Entries files;
+
+    /* Those that may be label tables. The ones from number `inherited_tables` on are the place's own, and the others
+     * lie in the folders above it. */
+    Entries tables;
+    int inherited_tables;
+    ImageIndex *images; /* borrowed: all that lie under --data */
 } Place;
+
+typedef enum {
+    MATCH_NONE,
+    MATCH_WEAK,   /* a file has the format, but is no data set or a damaged one; read() can say what is wrong */
+    MATCH_LIKELY, /* it may well be a data set */
+    MATCH_SURE,   /* it has images and labels */
+} Match;
 
 typedef struct {
     const char *name;
 
-    /* By a glance. A damaged set should pass, so that read() can say what is wrong with it. NULL for a set that the
-     * program makes itself, which is asked for by name. */
-    bool (*holds)(const Place *place);
+    /* By a glance. NULL for a set that the program makes itself, which is asked for by name. */
+    Match (*match)(const Place *place);
 
-    /* Sets count, stored, labels and originals of the training split, and of the test split if there is one; under
-     * test_only that one is enough. Sets the classes if it knows their names. The caller cleans up after a failure. */
+    /* Sets count, stored, labels and originals of each split that there is; under test_only the last of them is enough.
+     * Sets the classes if it knows their names. The caller cleans up after a failure. */
     bool (*read)(const Place *place, const DataRequest *request, Dataset *dataset, Error *error);
 } Format;
 
-extern const Format digits_format, synthetic_format, idx_format, npz_format, cifar_format, folders_format, csv_format;
+extern const Format digits_format, synthetic_format, idx_format, npz_format, cifar_format, folders_format,
+    label_table_format, csv_format;
 
-/* Looks at `path` and then up to three levels below it, where archives and torchvision put things. */
-bool format_find(const char *path, const Format **format, Place *place, Error *error);
+/* `parent` is NULL for --data itself. Call place_free() after a failure too. */
+bool place_open(const char *path, const Place *parent, ImageIndex *images, Place *place, Error *error);
 void place_free(Place *place);
 
-/* Makes a test split, all labelled 0, of these files and of the images in these folders. */
-bool folders_read_unlabelled(char *const *paths, int count, Dataset *dataset, Error *error);
+/* The best match of any of the place's `files`. */
+Match place_match_files(const Place *place, Match (*match)(const Entry *file));
 
-/* For formats. */
-bool place_has_file(const Place *place, bool (*test)(const Entry *file));
+/* Samples without a role train. */
+Split *dataset_split_for(Dataset *dataset, Role role);
+
 void dataset_note(Dataset *dataset, const char *format, ...) PRINTF_LIKE(2);

@@ -115,25 +115,45 @@ static bool read_arrays(const Place *place, const Archives *archives, const Data
         if (rival) return fail(error, "cannot choose between %s and %s", rival->path, entry->path);
         if (cast) cast->of_role[entry->role] = entry;
     }
-    if (!cast_train(&set.images) && !cast_test(&set.images)) return refuse_names(place, &archives->entries, error);
+    bool has_images = false;
+    for (Role role = ROLE_NONE; role < ROLES; role++) has_images |= set.images.of_role[role] != NULL;
+    if (!has_images) return refuse_names(place, &archives->entries, error);
     return array_set_read(&set, request, dataset, error);
 }
 
-static bool holds(const Place *place) { return place_has_file(place, is_npz); }
+static bool open_archives(const Place *place, Archives *archives, Error *error) {
+    for (int i = 0; i < place->files.count; i++)
+        if (is_npz(&place->files.items[i]) && !open_archive(&place->files.items[i], archives, error)) return false;
+    return true;
+}
+
+static void close_archives(Archives *archives) {
+    for (int i = 0; i < archives->zip_count; i++) zip_close(&archives->zips[i]);
+    free(archives->zips);
+    free(archives->members);
+    entries_free(&archives->entries);
+}
+
+static Match match(const Place *place) {
+    Archives archives = {0};
+    ArraySet set;
+    Error ignored;
+    bool has_images = false, has_labels = false;
+    open_archives(place, &archives, &ignored);
+    for (int i = 0; i < archives.entries.count; i++) {
+        has_images |= cast_for(&archives.entries.items[i], &set) == &set.images;
+        has_labels |= cast_for(&archives.entries.items[i], &set) == &set.labels;
+    }
+    Match found = has_images && has_labels ? MATCH_SURE : archives.zip_count ? MATCH_WEAK : MATCH_NONE;
+    close_archives(&archives);
+    return found;
+}
 
 static bool read_set(const Place *place, const DataRequest *request, Dataset *dataset, Error *error) {
     Archives archives = {0};
-    bool fine = true;
-    for (int i = 0; i < place->files.count && fine; i++) {
-        const Entry *file = &place->files.items[i];
-        fine = !is_npz(file) || open_archive(file, &archives, error);
-    }
-    fine = fine && read_arrays(place, &archives, request, dataset, error);
-    for (int i = 0; i < archives.zip_count; i++) zip_close(&archives.zips[i]);
-    free(archives.zips);
-    free(archives.members);
-    entries_free(&archives.entries);
+    bool fine = open_archives(place, &archives, error) && read_arrays(place, &archives, request, dataset, error);
+    close_archives(&archives);
     return fine;
 }
 
-const Format npz_format = {.name = "NumPy", .holds = holds, .read = read_set};
+const Format npz_format = {.name = "NumPy", .match = match, .read = read_set};

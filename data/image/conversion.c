@@ -86,11 +86,11 @@ static Curve fit_curve(Sorted sorted) {
     return curve;
 }
 
-/* Whether no two values share a level, as when bytes were only saved in a wider type. */
+/* Whether each value has a level to itself and lies on it, as when bytes were only saved in a wider type. */
 static bool rounds_without_loss(Sorted sorted, double white) {
     for (size_t i = 1; i < sorted.count; i++) {
-        double a = sorted.values[i - 1], b = sorted.values[i];
-        if (a != b && lrint(a * 255 / white) == lrint(b * 255 / white)) return false;
+        double a = sorted.values[i - 1] * 255 / white, b = sorted.values[i] * 255 / white;
+        if ((a != b && lrint(a) == lrint(b)) || fabs(b - rint(b)) > 0.05) return false;
     }
     return true;
 }

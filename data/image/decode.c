@@ -1,3 +1,4 @@
+/* Image files, recognised by their content and handed to a codec. */
 #include "base/counting.h"
 #include "base/file.h"
 #include "base/heap.h"
@@ -7,56 +8,74 @@
 
 enum { MAX_IMAGE_FILE_BYTES = 1 << 30 };
 
-static bool is_jpeg(const uint8_t *head, size_t size) { return BYTES_START_WITH(head, size, "\xff\xd8\xff"); }
-static bool is_png(const uint8_t *head, size_t size) { return BYTES_START_WITH(head, size, "\x89PNG\r\n\x1a\n"); }
+static const Codec *const codecs[] = {&jpeg_codec, &png_codec, &tiff_codec, &webp_codec, &gif_codec, &bmp_codec};
 
-bool image_recognized(const uint8_t *head, size_t size) { return is_jpeg(head, size) || is_png(head, size); }
+static const Codec *codec_for(const uint8_t *head, size_t size) {
+    for (int i = 0; i < COUNT_OF(codecs); i++)
+        if (codecs[i]->recognizes(head, size)) return codecs[i];
+    return NULL;
+}
+
+bool image_recognized(const uint8_t *head, size_t size) { return codec_for(head, size) != NULL; }
 
 bool image_named(const char *name) {
-    return name_has_extension(name, "jpg jpeg jpe jfif png gif bmp webp tif tiff heic heif avif ppm pgm");
+    return name_has_extension(name, "jpg jpeg jpe jfif png gif bmp dib webp tif tiff heic heif avif jxl jp2 ppm pgm "
+                                    "pbm pnm dcm");
 }
 
-bool image_check_size(uint32_t height, uint32_t width, size_t size_bytes, int pixels_per_byte, Error *error) {
-    uint64_t pixels = (uint64_t)height * width;
-    if (pixels > MAX_IMAGE_PIXELS)
-        return fail(error, "%ux%u pixels are over the limit of %d in an image", width, height, MAX_IMAGE_PIXELS);
-    return pixels / pixels_per_byte <= size_bytes ||
-           fail(error, "cut short: too small for %ux%u pixels", width, height);
+/* What downloaded collections hold under the name of an image. */
+static bool refuse_content(const ImageFile *file, Error *error) {
+    if (file->size == 0) return fail(error, "the file is empty");
+    if (file->bytes[0] == '<') return fail(error, "it is a web page");
+    if (file->size >= 8 && memcmp(file->bytes + 4, "ftyp", 4) == 0)
+        return fail(error, "it is HEIC or AVIF; convert it to JPEG or PNG");
+    return fail(error, "it is not a JPEG, PNG, TIFF, WebP, GIF or BMP");
 }
 
-/* What downloaded collections hold under the name of a JPEG. */
-static bool refuse_content(const uint8_t *bytes, size_t size, Error *error) {
-    static const struct {
-        size_t offset;
-        const char *magic, *what;
-    } others[] = {{0, "GIF8", "a GIF"}, {0, "BM", "a BMP"},  {8, "WEBP", "a WebP image"}, {4, "ftyp", "HEIC or AVIF"},
-                  {0, "II*", "a TIFF"}, {0, "MM", "a TIFF"}, {0, "<", "a web page"}};
-    if (size == 0) return fail(error, "the file is empty");
-    for (int i = 0; i < COUNT_OF(others); i++) {
-        size_t length = strlen(others[i].magic);
-        if (size >= others[i].offset + length && memcmp(bytes + others[i].offset, others[i].magic, length) == 0)
-            return fail(error, "it is %s, and only JPEG and PNG can be read", others[i].what);
-    }
-    return fail(error, "it is neither a JPEG nor a PNG");
+static bool decode_file(const ImageFile *file, const PixelConversion *conversion, Raster *raster, Error *error) {
+    const Codec *codec = codec_for(file->bytes, file->size);
+    if (!codec) return refuse_content(file, error);
+    if (!codec->decode)
+        return fail(error, "this build reads no %s; install %s and run make again", codec->name, codec->package);
+    if (!codec->decode(file, raster, error)) return false;
+    if (conversion->version_1 && codec == &png_codec) raster->orientation = 0;
+    return true;
 }
 
-bool image_decode(const char *path, int32_t least_side, Image *image, Error *error) {
-    *image = (Image){0};
+static bool decode_named(const char *path, const ImageFile *file, const PixelConversion *conversion, Raster *raster,
+                         Error *error) {
+    *raster = (Raster){0};
+    if (decode_file(file, conversion, raster, error)) return true;
+    raster_free(raster);
+    return fail(error, "%s: cannot decode the image: %s", path, error->message);
+}
+
+bool raster_read(const char *path, int32_t least_side, const PixelConversion *conversion, Raster *raster,
+                 Error *error) {
     size_t size;
     uint8_t *bytes = (uint8_t *)file_read(path, MAX_IMAGE_FILE_BYTES, &size, error);
-    if (!bytes) return false;
-    bool decoded = is_jpeg(bytes, size)  ? jpeg_decode(bytes, size, least_side, image, error)
-                   : is_png(bytes, size) ? png_decode(bytes, size, image, error)
-                                         : refuse_content(bytes, size, error);
+    bool decoded = bytes && decode_named(path, &(ImageFile){bytes, size, least_side}, conversion, raster, error);
     free(bytes);
-    if (decoded) return true;
-    free(image->pixels);
-    *image = (Image){0};
-    return fail(error, "%s: cannot decode the image: %s", path, error->message);
+    return decoded;
+}
+
+bool image_decode_bytes(const char *path, const uint8_t *bytes, size_t size, int32_t least_side,
+                        const PixelConversion *conversion, Image *image, Error *error) {
+    Raster raster;
+    bool decoded = decode_named(path, &(ImageFile){bytes, size, least_side}, conversion, &raster, error);
+    *image = decoded ? raster_to_image(&raster, conversion) : (Image){0};
+    return decoded;
 }
 
 bool image_decode_as(const char *path, int32_t least_side, const PixelConversion *conversion, Image *image,
                      Error *error) {
-    (void)conversion;
-    return image_decode(path, least_side, image, error);
+    Raster raster;
+    bool decoded = raster_read(path, least_side, conversion, &raster, error);
+    *image = decoded ? raster_to_image(&raster, conversion) : (Image){0};
+    return decoded;
+}
+
+bool image_decode(const char *path, int32_t least_side, Image *image, Error *error) {
+    static const PixelConversion usual = {0};
+    return image_decode_as(path, least_side, &usual, image, error);
 }

@@ -1,5 +1,8 @@
 /* JPEG through libjpeg, which reports errors by a callback that must not return. */
+#include "data/bytes.h"
 #include "data/image/codec.h"
+
+static bool recognizes(const uint8_t *head, size_t size) { return BYTES_START_WITH(head, size, "\xff\xd8\xff"); }
 
 #ifdef HAVE_JPEG
 
@@ -39,17 +42,17 @@ static void on_message(j_common_ptr jpeg, int level) {
 }
 
 /* Adobe's programs, and all that follow them, store how much ink is absent. */
-static void cmyk_to_rgb(Image *image, bool inverted) {
+static void cmyk_to_rgb(Raster *image, bool inverted) {
     uint8_t flip = inverted ? 0 : 255;
     for (int64_t i = 0; i < (int64_t)image->shape.h * image->shape.w; i++) {
-        int white = image->pixels[4 * i + 3] ^ flip;
+        int white = image->bytes[4 * i + 3] ^ flip;
         for (int c = 0; c < 3; c++)
-            image->pixels[3 * i + c] = (uint8_t)(((image->pixels[4 * i + c] ^ flip) * white + 127) / 255);
+            image->bytes[3 * i + c] = (uint8_t)(((image->bytes[4 * i + c] ^ flip) * white + 127) / 255);
     }
     image->shape.c = 3;
 }
 
-static bool read_image(struct jpeg_decompress_struct *jpeg, size_t size, int32_t least_side, Image *image,
+static bool read_image(struct jpeg_decompress_struct *jpeg, size_t size, int32_t least_side, Raster *image,
                        Error *error) {
     jpeg_save_markers(jpeg, EXIF_MARKER, 0xffff);
     jpeg_read_header(jpeg, TRUE);
@@ -62,40 +65,50 @@ static bool read_image(struct jpeg_decompress_struct *jpeg, size_t size, int32_t
     if (jpeg->output_components == 2 || jpeg->output_components > 4) return fail(error, "an unknown colour space");
 
     image->shape = (ImageShape){jpeg->output_components, (int32_t)jpeg->output_height, (int32_t)jpeg->output_width};
-    image->pixels = heap_resize(NULL, image_values(image->shape), 1);
+    image->bytes = heap_resize(NULL, image_values(image->shape), 1);
     while (jpeg->output_scanline < jpeg->output_height) {
-        JSAMPROW row = image->pixels + (size_t)jpeg->output_scanline * image->shape.w * image->shape.c;
+        JSAMPROW row = image->bytes + (size_t)jpeg->output_scanline * image->shape.w * image->shape.c;
         jpeg_read_scanlines(jpeg, &row, 1);
     }
     if (image->shape.c == 4) cmyk_to_rgb(image, jpeg->saw_Adobe_marker);
-    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
-        if (exif_apply(marker->data, marker->data_length, image)) break;
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker && !image->orientation; marker = marker->next)
+        image->orientation = exif_orientation(marker->data, marker->data_length);
     return true;
 }
 
 /* A function of its own, so that longjmp() finds no local variable changed. */
-static bool try_reading(Decoder *decoder, const uint8_t *bytes, size_t size, int32_t least_side, Image *image) {
+static bool try_reading(Decoder *decoder, const uint8_t *bytes, size_t size, int32_t least_side, Raster *image) {
     if (setjmp(decoder->escape)) return false;
     jpeg_create_decompress(&decoder->jpeg);
     jpeg_mem_src(&decoder->jpeg, bytes, size);
     return read_image(&decoder->jpeg, size, least_side, image, decoder->error);
 }
 
-bool jpeg_decode(const uint8_t *bytes, size_t size, int32_t least_side, Image *image, Error *error) {
+static bool decode(const ImageFile *file, Raster *image, Error *error) {
     Decoder decoder = {.jpeg.client_data = &decoder, .error = error};
     decoder.jpeg.err = jpeg_std_error(&decoder.errors);
     decoder.errors.error_exit = on_error;
     decoder.errors.emit_message = on_message;
-    bool decoded = try_reading(&decoder, bytes, size, least_side, image);
+    bool decoded = try_reading(&decoder, file->bytes, file->size, file->least_side, image);
     jpeg_destroy_decompress(&decoder.jpeg);
     return decoded;
 }
 
-#else
+#endif
 
-bool jpeg_decode(const uint8_t *bytes, size_t size, int32_t least_side, Image *image, Error *error) {
-    (void)bytes, (void)size, (void)least_side, (void)image;
-    return fail(error, "this build reads no JPEG; install libjpeg-dev (or libjpeg-turbo-devel) and run make again");
+bool jpeg_is_turbo(void) {
+#if defined(LIBJPEG_TURBO_VERSION_NUMBER) && LIBJPEG_TURBO_VERSION_NUMBER >= 2000004
+    return true;
+#else
+    return false;
+#endif
 }
 
+const Codec jpeg_codec = {
+    .name = "JPEG",
+    .package = "libjpeg-dev",
+    .recognizes = recognizes,
+#ifdef HAVE_JPEG
+    .decode = decode,
 #endif
+};

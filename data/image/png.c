@@ -1,12 +1,14 @@
 /* PNG through libpng, which reports errors by a callback that must not return. Gamma is ignored, as Pillow does. */
+#include "data/bytes.h"
 #include "data/image/codec.h"
+
+static bool recognizes(const uint8_t *head, size_t size) { return BYTES_START_WITH(head, size, "\x89PNG\r\n\x1a\n"); }
 
 #ifdef HAVE_PNG
 
 #include "base/heap.h"
 
 #include <png.h>
-#include <string.h>
 
 /* Deflate shrinks by 1032 to 1 at best, and a pixel may be a single bit. */
 enum { MOST_PIXELS_PER_BYTE = 1032 * 8 };
@@ -32,46 +34,70 @@ static void on_error(png_structp png, png_const_charp message) {
 /* They concern colour profiles and other parts that are not used. */
 static void ignore_warning(png_structp png, png_const_charp message) { (void)png, (void)message; }
 
-static bool read_image(png_structp png, png_infop info, size_t size, Image *image, Error *error) {
+static void widen(Raster *image) {
+    size_t count = image_values(image->shape);
+    image->deep = NEW(float, count);
+    image->white = UINT16_MAX;
+    for (size_t i = 0; i < count; i++) image->deep[i] = (float)bytes_big(image->bytes + 2 * i, 2);
+    free(image->bytes);
+    image->bytes = NULL;
+}
+
+/* A chunk is its length, its type, its data and a checksum. This one may come before or after the pixels. */
+static int find_orientation(const ImageFile *file) {
+    enum { SIGNATURE_BYTES = 8, FRAME_BYTES = 12 };
+    for (size_t at = SIGNATURE_BYTES, length; at + FRAME_BYTES <= file->size; at += FRAME_BYTES + length) {
+        length = bytes_big(file->bytes + at, 4);
+        if (length <= file->size - at - FRAME_BYTES && memcmp(file->bytes + at + 4, "eXIf", 4) == 0)
+            return exif_orientation(file->bytes + at + 8, length);
+    }
+    return 0;
+}
+
+static bool read_image(png_structp png, png_infop info, size_t size, Raster *image, Error *error) {
     png_read_info(png, info);
     uint32_t height = png_get_image_height(png, info), width = png_get_image_width(png, info);
     if (!image_check_size(height, width, size, MOST_PIXELS_PER_BYTE, error)) return false;
 
     png_set_expand(png);
-    png_set_scale_16(png);
-    png_set_strip_alpha(png);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
 
     image->shape = (ImageShape){png_get_channels(png, info), (int32_t)height, (int32_t)width};
-    image->pixels = NEW(uint8_t, image_values(image->shape));
+    image->alpha = image->shape.c % 2 ? ALPHA_NONE : ALPHA_STRAIGHT;
+    size_t row_bytes = png_get_rowbytes(png, info);
+    image->bytes = heap_alloc(height, row_bytes);
     for (int pass = 0; pass < passes; pass++)
-        for (size_t y = 0; y < height; y++) png_read_row(png, image->pixels + y * width * image->shape.c, NULL);
+        for (size_t y = 0; y < height; y++) png_read_row(png, image->bytes + y * row_bytes, NULL);
+    if (png_get_bit_depth(png, info) == 16) widen(image);
     return true;
 }
 
 /* A function of its own, so that longjmp() finds no local variable changed. */
-static bool try_reading(png_structp png, png_infop info, size_t size, Image *image, Error *error) {
+static bool try_reading(png_structp png, png_infop info, size_t size, Raster *image, Error *error) {
     if (setjmp(png_jmpbuf(png))) return false;
     return read_image(png, info, size, image, error);
 }
 
-bool png_decode(const uint8_t *bytes, size_t size, Image *image, Error *error) {
+static bool decode(const ImageFile *file, Raster *image, Error *error) {
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, on_error, ignore_warning);
     png_infop info = png_create_info_struct(png);
     if (!info) fatal("out of host memory");
-    Unread unread = {bytes, size};
+    Unread unread = {file->bytes, file->size};
     png_set_read_fn(png, &unread, on_read);
-    bool decoded = try_reading(png, info, size, image, error);
+    bool decoded = try_reading(png, info, file->size, image, error);
+    image->orientation = find_orientation(file);
     png_destroy_read_struct(&png, &info, NULL);
     return decoded;
 }
 
-#else
-
-bool png_decode(const uint8_t *bytes, size_t size, Image *image, Error *error) {
-    (void)bytes, (void)size, (void)image;
-    return fail(error, "this build reads no PNG; install libpng-dev (or libpng-devel) and run make again");
-}
-
 #endif
+
+const Codec png_codec = {
+    .name = "PNG",
+    .package = "libpng-dev",
+    .recognizes = recognizes,
+#ifdef HAVE_PNG
+    .decode = decode,
+#endif
+};

@@ -122,7 +122,8 @@ TEST(csv_faults_name_the_line) {
         {"label,a,b,c,d\n0,1,9,3,4\n1,1,9,3,4\nTotal,2,18,6,8\n", "a.csv:4: the label is 'Total'"},
         {"label,a,b,c,d\n0,1,9,3,4\n1,1,9,3,4\n#N/A,1,9,3,4\n", "a.csv:4: the label is '#N/A'"},
         {"label,a,b,c,d\n-1,1,9,3,4\n", "a.csv:2: the label is '-1'"},
-        {"label,a,b,c,d\nx,.2,.9,.3,.4\ny,.1,.7,.3,.5\nTotal,.3,1.6,.6,.9\n", "small fractions, but reach 1.6"},
+        {"label,a,b,c,d\nx,.2,.9,.3,.4\ny,.1,.7,.3,.5\nTotal,.3,1.6,.6,.9\n",
+         "a.csv:4: a pixel is 1.6, but all other rows keep from 0 to 1"},
         {"label,class,b,c,d\n0,1,9,3,4\n", "both 'label' and 'class'"},
         {"0,5,9,3,1\n1,5,9,3,0\n", "cannot tell which column"},
         {"a,b,c,d\n0,1,9,3\n", "no label column"},
@@ -158,4 +159,41 @@ TEST(numbered_labels_find_the_classes_of_folders_that_were_named_by_number) {
     CHECK(labels[0] == 2 && labels[1] == 0);
     request.class_names = (char *[]){"ant", "bee", "cat"};
     check_note(open_request(request), "matched by their order, so '0' is the model's 'ant'");
+}
+
+TEST(labels_may_mix_digits_and_letters) {
+    create_text("a.csv", "label,a,b,c,d\n0,1,9,3,4\n1,2,9,3,4\n2,3,9,3,4\nA,4,9,3,4\nB,5,9,3,4\n");
+    const Dataset *dataset = open_set("a.csv", SHAPE);
+    CHECK(dataset->class_count == 5 && dataset->train.labels[3] == 3 && strcmp(dataset->class_names[3], "A") == 0);
+}
+
+static void write_packed(const char *header, const char *before, const char *between, const char *after) {
+    static const char *const uses[] = {"Training", "PublicTest", "PrivateTest"};
+    FILE *file = create_file("faces.csv");
+    fputs(header, file);
+    for (int row = 0; row < 12; row++) {
+        int n = row % 3 * 4 + row / 3;
+        fprintf(file, "%d,%s", sample_label(n), before);
+        for (int i = 0; i < 9; i++) fprintf(file, "%s%d", i ? between : "", sample_level(n, i / 3, i % 3, 0));
+        fprintf(file, "%s,%s\n", after, uses[row % 3]);
+    }
+    fclose(file);
+}
+
+TEST(csv_may_hold_all_pixels_in_one_cell_and_a_split_column) {
+    static const char *const forms[][4] = {
+        {"emotion,pixels,Usage\n", "", " ", ""}, {"", "\"", " ", "\""}, {"label,image,split\n", "\"[", ", ", "]\""}};
+    for (int i = 0; i < COUNT_OF(forms); i++) {
+        write_packed(forms[i][0], forms[i][1], forms[i][2], forms[i][3]);
+        const Dataset *dataset = open_set("faces.csv", SHAPE);
+        check_samples(&dataset->train, 0, 4);
+        check_samples(&dataset->validation, 4, 4);
+        check_samples(&dataset->test, 8, 4);
+    }
+    create_text("a.csv", "age,sex,pixels\n30,0,1 2 3 4\n30,1,5 6 7 8\n");
+    check_refused("a.csv", SHAPE,
+                  "a.csv:1: cannot tell which column is the label; choose with --label-column from 'age', 'sex'");
+    CHECK_EQUAL(open_request((DataRequest){.path = "a.csv", .shape = SHAPE, .label_columns = "sex"})->class_count, 2);
+    create_text("a.csv", "label,pixels\n0,1 2 3 4\n1,5 6 7\n");
+    check_refused("a.csv", SHAPE, "a.csv:3: 3 pixels, but the first image has 4");
 }

@@ -1,5 +1,6 @@
 #include "base/counting.h"
 #include "base/heap.h"
+#include "base/phrase.h"
 #include "tests/data/pictures.h"
 
 #include <unistd.h>
@@ -96,4 +97,66 @@ TEST(folders_that_name_no_classes_are_refused) {
     write_split("loop", 0, 3);
     CHECK(symlink("..", "loop/Zebra/up") == 0);
     check_refused("loop", SHAPE, "circle");
+}
+
+/* Writes an image at each path of a list that is parted by spaces. */
+static void write_files(const char *paths) {
+    char *copy = heap_copy(paths), *rest = copy;
+    int sample = 0;
+    for (const char *path; (path = strsep(&rest, " "));) write_png(path, sample++, SHAPE, PNG_PLAIN);
+    free(copy);
+}
+
+static void check_classes(const char *path, const char *names) {
+    const Dataset *dataset = open_set(path, SHAPE);
+    char list[200] = "";
+    for (int i = 0; i < dataset->class_count; i++) PHRASE_ADD(list, " ", "%s", dataset->class_names[i]);
+    if (strcmp(list, names) != 0) FAIL("%s has the classes %s", path, list);
+}
+
+TEST(classes_may_be_named_like_splits) {
+    write_files("a/boots/1 a/sandals/1 a/trainers/nike/1 a/trainers/puma/1");
+    check_classes("a", "boots sandals trainers");
+    write_files("b/test_negative/1 b/test_positive/1");
+    check_classes("b", "test_negative test_positive");
+    write_files("c/test_negative/p1/1 c/test_negative/p2/1 c/test_positive/p3/1");
+    check_classes("c", "test_negative test_positive");
+    write_files("d/invalid/may/1 d/valid/may/1");
+    check_classes("d", "invalid valid");
+    write_files("e/airport/1 e/harbour/1 e/train_station/inside/1 e/train_station/outside/1");
+    check_classes("e", "airport harbour train_station");
+    write_files("f/caf\xe9/1 f/th\xe9/1");
+    check_classes("f", "caf\xc3\xa9 th\xc3\xa9");
+    write_files("g/seg_train/seg_train/x/1 g/seg_train/seg_train/y/1 g/seg_test/seg_test/x/1 g/seg_pred/seg_pred/1");
+    check_classes("g", "x y");
+}
+
+TEST(layouts_that_can_be_read_in_two_ways_are_refused) {
+    write_files("a/bus/1 a/car/1 a/train/diesel/1 a/train/steam/1");
+    check_refused("a", SHAPE, "a/train may be the training split, or a class beside a/car");
+    write_files("b/images/cat/1 b/images/dog/1 b/docs/1");
+    check_refused("b", SHAPE, "b/images may be a class, or a folder of classes");
+    write_files("c/part1/cat/1 c/part1/dog/1 c/part2/cat/1 c/part2/dog/1");
+    check_refused("c", SHAPE, "c/part1 may be a class, or a folder of classes");
+    write_files("d/cat/1 d/dog/1 d/test/cat/1");
+    check_refused("d", SHAPE, "d/test looks like a split");
+    write_files("e/a/1 e/b/1 e/1.png e/2.png e/3.png");
+    check_refused("e", SHAPE, "most of its images lie in no class folder");
+    write_files("f/cat/1 f/dog/1");
+    CHECK(symlink("/nowhere", "f/fox") == 0);
+    check_refused("f", SHAPE, "f/fox is a link that leads nowhere");
+}
+
+TEST(validation_folders_are_a_split_of_their_own) {
+    write_split("set/train", 0, 3);
+    write_split("set/valid", 3, 3);
+    CHECK(open_set("set", SHAPE)->test_is_validation);
+    write_split("set/test", 6, 3);
+    const Dataset *dataset = open_set("set", SHAPE);
+    CHECK(!dataset->test_is_validation);
+    check_samples(&dataset->validation, 3, 3);
+    check_samples(&dataset->test, 6, 3);
+
+    write_files("own/a/train/1 own/b/train/1 own/c/train/1 own/a/test/1 own/b/test/1");
+    check_samples(&open_set("own", SHAPE)->test, 3, 2);
 }

@@ -63,10 +63,28 @@ TEST(idx_is_read_from_gzip_whatever_its_name) {
     check_refused("set", SHAPE, "ubyte.gz: cut short");
 }
 
+TEST(one_file_picks_its_idx_set_among_several) {
+    write_set("set", (const char *[]){"e-letters-train-images-idx3-ubyte", "e-letters-train-labels-idx1-ubyte",
+                                      "e-letters-test-images-idx3-ubyte", "e-letters-test-labels-idx1-ubyte"});
+    write_idx("set", "e-digits-train-images-idx3-ubyte", false, 5, 20);
+    write_idx("set", "e-digits-train-labels-idx1-ubyte", true, 5, 20);
+    check_refused("set", SHAPE, "are of different sets; give --data one file");
+    check_set("set/e-letters-train-images-idx3-ubyte");
+    check_set("set/e-letters-test-labels-idx1-ubyte");
+    check_note(open_set("set/e-digits-train-images-idx3-ubyte", SHAPE), "of the 20 images are held out");
+}
+
+TEST(idx_validation_is_a_split_of_its_own) {
+    write_set("set", spellings[0]);
+    write_idx("set", "val-images", false, 70, 4);
+    write_idx("set", "val-labels", true, 70, 4);
+    check_set("set");
+    check_samples(&open_set("set", SHAPE)->validation, 70, 4);
+}
+
 TEST(idx_faults_are_named) {
     write_set("set", spellings[0]);
     check_refused("set", (ImageShape){7, 6, 5}, "do not fit the model's input, 7x6x5");
-    check_refused("set/train-images-idx3-ubyte", SHAPE, "give --data their folder");
     write_idx("set", spellings[0][3], true, 0, 8);
     check_refused("set", SHAPE, "t10k-labels-idx1-ubyte: 8 labels for 7 images");
     cut_file("set/train-images-idx3-ubyte", 1);

@@ -1,8 +1,9 @@
 #include "base/counting.h"
 #include "base/heap.h"
+#include "tests/data/pictures.h"
 #include "tests/data/zips.h"
 
-typedef enum { NHWC, NCHW, FLAT } Layout;
+typedef enum { NHWC, NCHW, FLAT, COLUMN } Layout;
 
 typedef struct {
     const char *type; /* as NumPy spells it */
@@ -20,7 +21,7 @@ static void put_value(FILE *file, const char *type, double value) {
         float single;
     } stored = {(uint64_t)(int64_t)value};
     if (type[1] == 'f' && type[2] == '8') stored.wide = value;
-    if (type[1] == 'f' && type[2] == '4') stored.single = (float)value;
+    if (type[1] == 'f' && type[2] == '4') stored.single = value < 1e38 ? (float)value : INFINITY;
     (type[0] == '>' ? put_big : put_little)(file, stored.bits, type[2] - '0');
 }
 
@@ -36,8 +37,12 @@ static FILE *begin_array(Member *member, const char *type, bool fortran, const i
 static void make_images(Member *member, Style style, int first, int count) {
     int sizes[][4] = {[NHWC] = {count, SHAPE.h, SHAPE.w, SHAPE.c},
                       [NCHW] = {count, SHAPE.c, SHAPE.h, SHAPE.w},
-                      [FLAT] = {count, image_values(SHAPE), 1, 1}};
-    FILE *file = begin_array(member, style.type, style.fortran, sizes[style.layout], style.layout == FLAT ? 2 : 4);
+                      [FLAT] = {count, image_values(SHAPE), 1, 1},
+                      [COLUMN] = {count, image_values(SHAPE), 1, 1}};
+    FILE *file = begin_array(member, style.type, style.fortran, sizes[style.layout],
+                             style.layout == FLAT     ? 2
+                             : style.layout == COLUMN ? 3
+                                                      : 4);
     const int *walked = sizes[style.layout == NHWC ? NHWC : NCHW];
     for (int i = 0; i < count * image_values(SHAPE); i++) {
         int at[4];
@@ -101,9 +106,55 @@ TEST(npz_is_read_compressed_and_its_damage_is_noticed) {
     check_refused("a.npz", SHAPE, "x_train.npy: it is damaged");
 }
 
+TEST(a_column_of_values_is_a_flat_row) {
+    check_npz("a.npz", (Style){.type = "|u1", .layout = COLUMN, .scale = 1}, KERAS);
+}
+
+TEST(arrays_of_any_range_keep_their_contrast) {
+    static const Style styles[] = {
+        {.type = "<f4", .scale = 1e-6}, {.type = "<f8", .scale = -3}, {.type = "<u2", .scale = 16}};
+    for (int i = 0; i < COUNT_OF(styles); i++) {
+        write_npz("a.npz", styles[i], KERAS);
+        const Dataset *dataset = open_set("a.npz", SHAPE);
+        const Curve *curve = dataset->conversion.curves;
+        CHECK(dataset->conversion.curve_count == 1 && curve->knots == 2);
+        CHECK(memchr(dataset->train.slots, 0, 10 * image_values(SHAPE)) &&
+              memchr(dataset->train.slots, 255, 10 * image_values(SHAPE)));
+        double part =
+            (sample_level(10, 0, 0, 0) * styles[i].scale - curve->values[0]) / (curve->values[1] - curve->values[0]);
+        CHECK_NEAR(dataset->test.slots[0], 255 * part, 0.51);
+    }
+}
+
+TEST(arrays_may_be_multi_label) {
+    write_npz("a.npz", (Style){.type = "|u1", .one_hot = true, .scale = 1}, KERAS);
+    const Dataset *dataset = open_request((DataRequest){.path = "a.npz", .shape = SHAPE, .multi_label = true});
+    CHECK_EQUAL(dataset->class_count, SAMPLE_CLASSES);
+    for (int i = 0; i < 5 * SAMPLE_CLASSES; i++)
+        CHECK_EQUAL(dataset->label_sets[dataset->test.labels[i / 3] * SAMPLE_CLASSES + i % 3],
+                    sample_label(10 + i / 3) == i % 3);
+}
+
+TEST(a_stray_npz_does_not_hide_class_folders) {
+    for (int n = 0; n < 6; n++)
+        write_png((char[]){'s', '/', 'p', '/', (char)('a' + n % 3), '/', (char)('0' + n), 0}, n, SHAPE, PNG_PLAIN);
+    static const char *const places[][2] = {{"s/p", "s/p/a.npz"}, {"s", "s/a.npz"}};
+    for (int i = 0; i < COUNT_OF(places); i++) {
+        write_npz(places[i][1], PLAIN, (const char *[]){"mean.npy", "std.npy", "a.npy", "b.npy"});
+        CHECK_CONTAINS(open_set(places[i][0], SHAPE)->format, "class folders");
+        check_note(open_set(places[i][0], SHAPE), "a.npz");
+        write_npz(places[i][1], PLAIN, KERAS);
+        check_refused(places[i][0], SHAPE, "more than one data set");
+        remove(places[i][1]);
+    }
+}
+
 TEST(npz_faults_are_named) {
     write_npz("a.npz", (Style){.type = "<f4", .scale = -1}, KERAS);
-    check_refused("a.npz", SHAPE, "x_train.npy: image 0 has the value -128");
+    check_request_refused((DataRequest){.path = "a.npz", .shape = SHAPE, .test_only = true},
+                          "x_test.npy: its pixels run from -");
+    write_npz("a.npz", (Style){.type = "<f4", .scale = 1e300}, KERAS);
+    check_refused("a.npz", SHAPE, "x_train.npy: image 0 has the value inf");
     write_npz("a.npz", (Style){.type = "<U1", .scale = 1}, KERAS);
     check_refused("a.npz", SHAPE, "its dtype, <U1, is not a plain number");
     write_npz("a.npz", PLAIN, (const char *[]){"arr_0.npy", "arr_1.npy", "arr_2.npy", "arr_3.npy"});

@@ -32,5 +32,6 @@ void put_big(FILE *file, uint64_t value, int bytes);
 /* Valid until the next call. */
 const Dataset *open_request(DataRequest request);
 const Dataset *open_set(const char *path, ImageShape shape);
+void check_request_refused(DataRequest request, const char *cause);
 void check_refused(const char *path, ImageShape shape, const char *cause);
 void check_note(const Dataset *dataset, const char *part);

@@ -1,0 +1,442 @@
+/* A data set of image files. Their labels come from the folders that they lie in, from tables, or from both:
+ *
+ *     train_images/7.jpg    train.csv              the table labels all images
+ *     part_1/7.jpg          metadata.csv           likewise, since these folders are only parts of a download
+ *     train/cat/7.jpg       val/annotations.txt    folders label the training images, and a table the others
+ *     cat/7.jpg             index.csv              the table agrees with the folders, and may add the splits
+ *
+ * Where a table contradicts the folders and neither is clearly meant, the run stops. */
+#include "base/heap.h"
+#include "base/phrase.h"
+#include "data/formats/folders.h"
+#include "data/formats/label_table.h"
+
+#include <string.h>
+
+typedef struct {
+    const DataRequest *request;
+    const Place *place;
+    Dataset *dataset;
+
+    Folders folders;    /* empty if there are no class folders */
+    int32_t *sample_of; /* for each image of the index, its sample in `folders` + 1, or 0 */
+    LabelTable *tables; /* those that list images */
+    int table_count;
+    Entries given; /* --labels */
+} Sources;
+
+static bool table_is_given(const DataRequest *request) {
+    return request->labels && strcmp(request->labels, NO_LABEL_TABLE) != 0;
+}
+
+static bool is_first_mention(const Entries *files, int number) {
+    for (int i = 0; i < number; i++)
+        if (strcmp(files->items[i].path, files->items[number].path) == 0) return false;
+    return true;
+}
+
+/* A file that is no label table is passed over, unless it was named, or is damaged and has a label table's name. */
+static bool open_tables(Sources *sources, Error *error) {
+    bool asked = table_is_given(sources->request);
+    if (asked) entries_add(&sources->given, heap_copy(sources->request->labels), ROLE_NONE);
+    const Entries *files = sources->request->labels ? &sources->given : &sources->place->tables;
+    for (int i = 0; i < files->count; i++) {
+        if (!is_first_mention(files, i)) continue;
+        const Entry *file = &files->items[i];
+        LabelTable table;
+        if (label_table_open(file, sources->place->images, asked, !asked && sources->folders.samples.count > 0, &table,
+                             error)) {
+            *APPEND(sources->tables, sources->table_count) = table;
+            continue;
+        }
+        bool damaged =
+            table.text.text.open_quote_line || (table.text.has_keys && !strstr(error->message, "no column names"));
+        label_table_free(&table);
+        if (asked || (damaged && (file->role != ROLE_NONE || name_has_word(file->name, "metadata label*"))))
+            return false;
+    }
+    return true;
+}
+
+/* The sample of the class folders that a row names, or NULL. */
+static Sample *sample_of_row(const Sources *sources, const LabelTable *table, const TableRow *row) {
+    Error ignored;
+    int32_t image = label_table_image(table, row, sources->place->images, &ignored);
+    return image >= 0 && sources->sample_of[image] ? &sources->folders.samples.items[sources->sample_of[image] - 1]
+                                                   : NULL;
+}
+
+/* Some rows of a table, and the class folders that their images lie in. */
+typedef struct {
+    const TableRow **rows;
+    const char **folders;
+    int32_t count;
+} Overlap;
+
+static Overlap find_overlap(const Sources *sources, const LabelTable *table) {
+    int32_t count = columns_sample_count(table);
+    Overlap overlap = {NEW(const TableRow *, count), NEW(const char *, count), 0};
+    for (int32_t i = 0; i < count; i++) {
+        const Sample *sample = sample_of_row(sources, table, columns_sample_row(table, i));
+        if (!sample) continue;
+        overlap.rows[overlap.count] = columns_sample_row(table, i);
+        overlap.folders[overlap.count++] = sample->label;
+    }
+    return overlap;
+}
+
+static bool same_cells(const TableRow *a, const TableRow *b, const int *columns, int count) {
+    for (int i = 0; i < count; i++)
+        if (strcmp(row_cell(a, columns[i]), row_cell(b, columns[i])) != 0) return false;
+    return true;
+}
+
+/* How some columns group the rows, beside how the folders do. */
+typedef struct {
+    int32_t values, folders;
+    const TableRow *conflict; /* NULL if they group them alike */
+} Comparison;
+
+static Comparison compare(const Overlap *overlap, const int *columns, int count) {
+    Comparison result = {0};
+    for (int32_t i = 0; i < overlap->count; i++) {
+        int32_t by_value = 0, by_folder = 0;
+        while (!same_cells(overlap->rows[by_value], overlap->rows[i], columns, count)) by_value++;
+        while (strcmp(overlap->folders[by_folder], overlap->folders[i]) != 0) by_folder++;
+        result.values += by_value == i;
+        result.folders += by_folder == i;
+        if (by_value != by_folder && !result.conflict) result.conflict = overlap->rows[i];
+    }
+    return result;
+}
+
+static bool differ_only_in_digits(const char *a, const char *b) {
+    for (;; a++, b++) {
+        a += strspn(a, "0123456789");
+        b += strspn(b, "0123456789");
+        if (*a != *b || !*a) return *a == *b;
+    }
+}
+
+typedef enum { TABLE_IS_ELSEWHERE, TABLE_AGREES, TABLE_DECIDES, TABLE_CONFLICTS } Verdict;
+
+static Verdict judge_overlap(const Sources *sources, LabelTable *table, const Overlap *overlap, Error *error) {
+    const DataRequest *request = sources->request;
+    if (2 * overlap->count < columns_sample_count(table)) return TABLE_IS_ELSEWHERE;
+    bool clear = columns_find_labels(table, request, error), containers = true, serial = true, echoed = false;
+    if (table_is_given(request) || request->label_columns)
+        return !clear || table->label_count ? TABLE_DECIDES : TABLE_AGREES;
+    if (clear && table->label_count == 0) return TABLE_AGREES;
+    for (int32_t i = 0; i < overlap->count; i++) {
+        containers &= folder_is_container(overlap->folders[i]);
+        serial &= differ_only_in_digits(overlap->folders[0], overlap->folders[i]);
+    }
+    for (int column = 0; column < table->text.columns && !echoed; column++)
+        echoed = column != table->file && column != table->split && !compare(overlap, &column, 1).conflict;
+
+    Comparison labels = compare(overlap, table->labels, table->label_count);
+    if (clear && !labels.conflict) return containers || request->multi_label ? TABLE_DECIDES : TABLE_AGREES;
+    if (containers || (clear && (request->multi_label || (labels.folders > 2 * labels.values && (serial || !echoed)))))
+        return TABLE_DECIDES;
+    bool only_column = clear && table->text.columns == 2 + (table->split >= 0);
+    if (echoed ? !clear || !table->label_is_named : !serial && !only_column && !table->label_is_named)
+        return TABLE_AGREES;
+    if (clear)
+        error_set(error, STATUS_BAD_INPUT, "%s:%d: its labels do not match the class folders", table->path,
+                  labels.conflict->line);
+    error_set(error, STATUS_BAD_INPUT,
+              "%s; add --labels %s to use the table, or --labels " NO_LABEL_TABLE " to use the folders", error->message,
+              table->path);
+    return TABLE_CONFLICTS;
+}
+
+static Verdict judge(const Sources *sources, LabelTable *table, Error *error) {
+    Overlap overlap = find_overlap(sources, table);
+    Verdict verdict = judge_overlap(sources, table, &overlap, error);
+    free(overlap.rows);
+    free(overlap.folders);
+    return verdict;
+}
+
+static void note_table(const LabelTable *table, Dataset *dataset) {
+    char text[256] = "";
+    if (table->label_count > 1) PHRASE_ADD(text, "", "%d columns", table->label_count);
+    else if (table->titles) PHRASE_ADD(text, "", "column '%.60s'", row_cell(table->titles, table->labels[0]));
+    else PHRASE_ADD(text, "", "column %d", table->labels[0] + 1);
+    dataset_note(dataset, "labels are from %s of %s%s", text, table->path,
+                 table->split < 0 ? "" : ", which also gives the splits");
+}
+
+/* Competitions publish a test table with all columns but the label. */
+static bool gather(Sources *sources, LabelTable *table, bool others_are_titled, Gathering *gathering, Error *error) {
+    bool clear = columns_find_labels(table, sources->request, error);
+    bool unlabelled = table->role == ROLE_TEST && others_are_titled && table->titles && !table->label_is_named;
+    bool filled = false;
+    for (int32_t i = 0; i < table->count && table->label_count; i++)
+        filled |= !label_is_missing(row_cell(&table->rows[i], table->labels[0]));
+    if (unlabelled || (clear && (table->label_count == 0 || (!filled && table->role == ROLE_TEST)))) {
+        dataset_note(sources->dataset, "%s has no labels, so it is not used", table->path);
+        return true;
+    }
+    if (!clear || !label_table_gather(table, gathering, error)) return false;
+    note_table(table, sources->dataset);
+    return true;
+}
+
+static void note_gathering(const Gathering *gathering, Dataset *dataset) {
+    dataset->skipped += gathering->missing;
+    if (gathering->missing)
+        dataset_note(dataset, "skipped %d row%s whose image is missing", gathering->missing,
+                     plural(gathering->missing));
+    if (gathering->unlabelled)
+        dataset_note(dataset, "left out %d test row%s without a label", gathering->unlabelled,
+                     plural(gathering->unlabelled));
+}
+
+static void note_unlisted(const Gathering *gathering, Dataset *dataset) {
+    int32_t count = 0, first = 0;
+    for (int32_t i = 0; i < gathering->images->count; i++)
+        if (!gathering->sample_of[i] && count++ == 0) first = i;
+    if (count)
+        dataset_note(dataset, "ignored %d image%s without a label, such as %s", count, plural(count),
+                     gathering->images->items[first].path);
+}
+
+/* A list of names without labels, such as test.txt beside labels.csv, only assigns a split. */
+static void apply_splits(const LabelTable *table, const ImageIndex *images, const int32_t *sample_of, Samples *samples,
+                         Dataset *dataset) {
+    int32_t moved = 0;
+    for (const TableRow *row = table->rows; row < table->rows + table->count; row++) {
+        Error ignored;
+        Role role = label_table_role(table, row);
+        int32_t image = role > ROLE_TRAIN ? label_table_image(table, row, images, &ignored) : IMAGE_MISSING;
+        if (image < 0 || !sample_of[image]) continue;
+        samples->items[sample_of[image] - 1].role = role;
+        moved++;
+    }
+    if (moved) dataset_note(dataset, "%s sets %d image%s aside from training", table->path, moved, plural(moved));
+}
+
+/* Tables with a role come first. One without adds only what they have not listed, and is skipped if its label is
+ * unclear. */
+static bool read_tables(Sources *sources, Samples *samples, Error *error) {
+    const ImageIndex *images = sources->place->images;
+    Gathering gathering = {
+        .request = sources->request, .images = images, .samples = samples, .sample_of = NEW(int32_t, images->count)};
+    bool fine = true, titled = false, trains = false;
+    for (int turn = ROLE_TRAIN; turn <= ROLES; turn++)
+        for (LabelTable *table = sources->tables; fine && table < sources->tables + sources->table_count; table++) {
+            if (table->role != (Role)(turn % ROLES)) continue;
+            if (table->role == ROLE_NONE && trains) dataset_note(sources->dataset, "ignored %s", table->path);
+            else fine = gather(sources, table, titled, &gathering, error);
+            titled |= table->label_is_named;
+            trains |= table->role == ROLE_TRAIN && table->label_count > 0;
+        }
+    for (const LabelTable *table = sources->tables; fine && table < sources->tables + sources->table_count; table++)
+        if (table->label_count == 0) apply_splits(table, images, gathering.sample_of, samples, sources->dataset);
+    note_gathering(&gathering, sources->dataset);
+    note_unlisted(&gathering, sources->dataset);
+    free(gathering.sample_of);
+    return fine && (samples->count > 0 ||
+                    fail(error, "%s: it names images, but gives none of them a label", sources->tables->path));
+}
+
+static bool is_wordnet_id(const char *name) {
+    return strlen(name) == 9 && name[0] == 'n' && strspn(name + 1, "0123456789") == 8;
+}
+
+/* The names of the training split's class folders, in order, for free(). */
+static const char **list_folders(const Samples *samples, int32_t *count) {
+    const char **names = NULL;
+    *count = 0;
+    for (const Sample *sample = samples->items; sample < samples->items + samples->count; sample++)
+        if (!sample->table && sample->role == ROLE_TRAIN && (!*count || strcmp(names[*count - 1], sample->label) != 0))
+            *APPEND(names, *count) = sample->label;
+    return names;
+}
+
+/* ImageNet's val.txt gives each class as its place among the sorted WordNet ids. */
+static void name_imagenet_numbers(Samples *samples) {
+    int32_t count;
+    const char **names = list_folders(samples, &count);
+    for (Sample *sample = samples->items; sample < samples->items + samples->count; sample++) {
+        double place;
+        if (!sample->table || !cell_to_number(sample->label, &place) || place < 0 || place >= count ||
+            !is_wordnet_id(names[(int)place]))
+            continue;
+        free(sample->label);
+        sample->label = heap_copy(names[(int)place]);
+    }
+    free(names);
+}
+
+static int by_path(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
+
+/* ImageNet's other list has only a WordNet id a line, for the validation images in the order of their names. */
+static bool add_bare_list(Sources *sources, const Entry *file, Error *error) {
+    TextTable list;
+    ImageIndex *images = sources->place->images;
+    bool fine = true;
+    if (text_table_read(file->path, 1, &list, error) && list.count > 0 && is_wordnet_id(row_cell(list.rows, 0))) {
+        image_index_build(images);
+        char **paths = NEW(char *, images->count);
+        int32_t count = 0;
+        for (int32_t i = 0; i < images->count; i++)
+            if (images->items[i].role == file->role) paths[count++] = images->items[i].path;
+        qsort(paths, (size_t)count, sizeof *paths, by_path);
+        fine = count == list.count || count == 0 ||
+               fail(error, "%s: %d labels for %d %s images", file->path, list.count, count, role_name(file->role));
+        for (int32_t i = 0; fine && i < count; i++) {
+            Sample *sample =
+                samples_add(&sources->folders.samples, heap_copy(paths[i]), row_cell(&list.rows[i], 0), file->role);
+            sample->table = file->path;
+            sample->line = list.rows[i].line;
+        }
+        if (count) dataset_note(sources->dataset, "labels are from %s, in the order of the images' names", file->path);
+        free(paths);
+    }
+    text_table_free(&list);
+    return fine;
+}
+
+static bool has_role(const Samples *samples, Role role) {
+    for (int32_t i = 0; i < samples->count; i++)
+        if (samples->items[i].role == role) return true;
+    return false;
+}
+
+/* The folders are the classes. Tables add the splits that the folders lack. */
+static bool complete_folders(Sources *sources, const Verdict *verdicts, Error *error) {
+    Samples *samples = &sources->folders.samples;
+    Gathering gathering = {.request = sources->request,
+                           .images = sources->place->images,
+                           .samples = samples,
+                           .sample_of = sources->sample_of};
+    bool unsplit = !has_role(samples, ROLE_VALIDATION) && !has_role(samples, ROLE_TEST);
+    for (int i = 0; i < sources->table_count; i++) {
+        LabelTable *table = &sources->tables[i];
+        Error ignored;
+        int32_t image = label_table_image(table, table->rows, gathering.images, &ignored);
+        Role role = table->role != ROLE_NONE || image < 0 ? table->role : gathering.images->items[image].role;
+        if (verdicts[i] == TABLE_IS_ELSEWHERE && role > ROLE_TRAIN && !has_role(samples, role)) {
+            if (!gather(sources, table, false, &gathering, error)) return false;
+        } else if (verdicts[i] == TABLE_AGREES && unsplit && (table->split >= 0 || table->role > ROLE_TRAIN))
+            apply_splits(table, gathering.images, sources->sample_of, samples, sources->dataset);
+        else dataset_note(sources->dataset, "the folders are the classes, so %s is not used", table->path);
+    }
+    const Entries *files = &sources->place->tables;
+    for (int i = 0; i < files->count && !sources->request->labels; i++)
+        if (files->items[i].role == ROLE_VALIDATION && !has_role(samples, ROLE_VALIDATION) &&
+            !add_bare_list(sources, &files->items[i], error))
+            return false;
+    name_imagenet_numbers(samples);
+    note_gathering(&gathering, sources->dataset);
+    return true;
+}
+
+/* A folder that a table has labelled after all, such as val/, was not ignored. */
+static void note_ignored(Sources *sources) {
+    Entries *ignored = &sources->folders.ignored;
+    const Samples *samples = &sources->folders.samples;
+    int kept = 0;
+    for (int i = 0; i < ignored->count; i++) {
+        size_t length = strlen(ignored->items[i].path);
+        bool used = false;
+        for (int32_t n = samples->count - 1; n >= 0 && samples->items[n].table && !used && ignored->items[i].role; n--)
+            used = strncmp(samples->items[n].path, ignored->items[i].path, length) == 0;
+        if (used) free(ignored->items[i].path);
+        else ignored->items[kept++] = ignored->items[i];
+    }
+    ignored->count = kept;
+    folders_note_ignored(&sources->folders, sources->dataset);
+}
+
+static bool number_and_split(Samples *samples, LabelStyle style, const Sources *sources, Error *error) {
+    if (!samples_number(samples, style, sources->request, sources->dataset, error)) return false;
+    samples_to_splits(samples, sources->dataset);
+    return true;
+}
+
+static bool read_by_tables(Sources *sources, Error *error) {
+    Samples samples = {0};
+    sources->dataset->format = label_table_format.name;
+    bool fine =
+        read_tables(sources, &samples, error) && number_and_split(&samples, LABELS_MAY_BE_CODES, sources, error);
+    samples_free(&samples);
+    return fine;
+}
+
+static bool weigh_tables_and_folders(Sources *sources, Error *error) {
+    Samples *samples = &sources->folders.samples;
+    sources->sample_of = NEW(int32_t, sources->place->images->count);
+    for (int32_t i = 0; i < samples->count && sources->table_count; i++) {
+        int32_t image = image_index_of_path(sources->place->images, samples->items[i].path);
+        if (image >= 0) sources->sample_of[image] = i + 1;
+    }
+    Verdict *verdicts = NEW(Verdict, sources->table_count), strongest = TABLE_IS_ELSEWHERE;
+    for (int i = 0; i < sources->table_count && strongest != TABLE_CONFLICTS; i++) {
+        const LabelTable *table = &sources->tables[i];
+        verdicts[i] = judge(sources, &sources->tables[i], error);
+        bool trains_elsewhere =
+            verdicts[i] == TABLE_IS_ELSEWHERE &&
+            (table->role == ROLE_TRAIN ||
+             (table_is_given(sources->request) && table->role == ROLE_NONE && !has_role(samples, ROLE_TRAIN)));
+        if (trains_elsewhere) verdicts[i] = TABLE_DECIDES;
+        if (verdicts[i] > strongest) strongest = verdicts[i];
+    }
+    bool fine = strongest == TABLE_DECIDES ? read_by_tables(sources, error)
+                                           : strongest != TABLE_CONFLICTS && complete_folders(sources, verdicts, error);
+    free(verdicts);
+    if (!fine || strongest == TABLE_DECIDES) return fine;
+    note_ignored(sources);
+    return number_and_split(samples, LABELS_ARE_NAMES, sources, error);
+}
+
+static bool read_sources(Sources *sources, bool try_folders, Error *error) {
+    Error about_folders = {0};
+    if (try_folders && !folders_list(sources->place, &sources->folders, &about_folders))
+        folders_free(&sources->folders);
+    if (!open_tables(sources, error)) return false;
+    if (sources->table_count == 0 && sources->request->label_columns)
+        return fail(error, "%s: --label-column needs a table that names its images; give it with --labels",
+                    sources->place->path);
+    if (sources->folders.samples.count > 0) return weigh_tables_and_folders(sources, error);
+    if (sources->table_count > 0) return read_by_tables(sources, error);
+    *error = about_folders;
+    return try_folders ? false : fail(error, "%s: changed while it was being read", sources->place->path);
+}
+
+static bool read_files(const Place *place, const DataRequest *request, bool try_folders, Dataset *dataset,
+                       Error *error) {
+    Sources sources = {.request = request, .place = place, .dataset = dataset};
+    bool fine = read_sources(&sources, try_folders, error);
+    folders_free(&sources.folders);
+    for (int i = 0; i < sources.table_count; i++) label_table_free(&sources.tables[i]);
+    free(sources.tables);
+    free(sources.sample_of);
+    entries_free(&sources.given);
+    return fine;
+}
+
+static bool read_with_folders(const Place *place, const DataRequest *request, Dataset *dataset, Error *error) {
+    return read_files(place, request, true, dataset, error);
+}
+
+static bool read_without_folders(const Place *place, const DataRequest *request, Dataset *dataset, Error *error) {
+    return read_files(place, request, false, dataset, error);
+}
+
+/* A table of pixels may have a column of file names too, so some of the images must exist. */
+static Match match_tables(const Place *place) {
+    bool found = false;
+    for (int i = place->inherited_tables; i < place->tables.count && !found && !place->images->tables_unwanted; i++) {
+        LabelTable table;
+        Error ignored;
+        found = label_table_open(&place->tables.items[i], place->images, false, true, &table, &ignored);
+        label_table_free(&table);
+    }
+    return found ? MATCH_SURE : MATCH_NONE;
+}
+
+const Format folders_format = {.name = "class folders", .match = folders_match, .read = read_with_folders};
+const Format label_table_format = {.name = "label table", .match = match_tables, .read = read_without_folders};

@@ -1,0 +1,91 @@
+#include "data/formats/table.h"
+
+#include "base/heap.h"
+#include "base/json.h"
+#include "base/text.h"
+
+#include <string.h>
+
+static const size_t MAX_TABLE_BYTES = 1 << 30;
+enum { MAX_JSON_KEYS = 256 };
+
+static bool read_delimited(const char *path, int most_columns, TextTable *table, Error *error) {
+    Delimited *text = &table->text;
+    while (delimited_next(text)) {
+        if (text->count > most_columns)
+            return fail(error, "%s:%d: more than the limit of %d columns", path, text->line, most_columns);
+        char **cells = memcpy(NEW(char *, text->count), text->cells, text->count * sizeof *cells);
+        *APPEND(table->rows, table->count) = (TableRow){cells, text->count, text->line};
+        if (text->count > table->columns) table->columns = text->count;
+    }
+    return !text->open_quote_line || fail(error, "%s:%d: a quote is never closed", path, text->open_quote_line);
+}
+
+static void print_value(FILE *file, const Json *value) {
+    if (value->type == JSON_STRING) fputs(value->text, file);
+    if (value->type == JSON_NUMBER) fprintf(file, "%.16g", value->number);
+    if (value->type == JSON_BOOL) fputs(value->number ? "true" : "false", file);
+    if (value->type != JSON_ARRAY) return;
+    fputc('[', file);
+    for (int i = 0; i < value->count; i++) {
+        if (i > 0) fputc('|', file);
+        print_value(file, &value->items[i]);
+    }
+    fputc(']', file);
+}
+
+static int column_of_key(TableRow *keys, const char *key) {
+    for (int i = 0; i < keys->count; i++)
+        if (strcmp(keys->cells[i], key) == 0) return i;
+    *APPEND(keys->cells, keys->count) = heap_copy(key);
+    return keys->count - 1;
+}
+
+static bool add_object(const Json *object, int line, TextTable *table, Error *error) {
+    if (object->type != JSON_OBJECT) return fail(error, "expected a JSON object on each line");
+    TableRow *row = APPEND(table->rows, table->count);
+    row->line = line;
+    for (const Json *member = object->items; member < object->items + object->count; member++) {
+        int column = column_of_key(&table->rows[0], member->key);
+        if (column == MAX_JSON_KEYS) return fail(error, "more than the limit of %d different keys", MAX_JSON_KEYS);
+        while (row->count <= column) *APPEND(row->cells, row->count) = heap_copy("");
+        HeapText text;
+        print_value(heap_text_open(&text), member);
+        free(row->cells[column]);
+        row->cells[column] = heap_text_close(&text);
+    }
+    table->columns = table->rows[0].count;
+    return true;
+}
+
+static bool read_json_lines(const char *path, TextTable *table, Error *error) {
+    table->has_keys = true;
+    APPEND(table->rows, table->count)->line = 1;
+    char *rest = table->text.next;
+    for (int number = 1; rest; number++) {
+        const char *line = text_cut_line(&rest);
+        if (!line[strspn(line, " \t")]) continue;
+        Json object;
+        bool fine = json_parse(line, strlen(line), &object, error) && add_object(&object, number, table, error);
+        json_free(&object);
+        if (!fine) return fail(error, "%s:%d: %s", path, number, error->message);
+    }
+    return true;
+}
+
+bool text_table_read(const char *path, int most_columns, TextTable *table, Error *error) {
+    *table = (TextTable){0};
+    if (!delimited_open(path, MAX_TABLE_BYTES, &table->text, error)) return false;
+    const char *start = table->text.next + strspn(table->text.next, " \t\r\n");
+    return *start == '{' ? read_json_lines(path, table, error) : read_delimited(path, most_columns, table, error);
+}
+
+void text_table_free(TextTable *table) {
+    for (TableRow *row = table->rows; row < table->rows + table->count; row++) {
+        for (int i = 0; table->has_keys && i < row->count; i++) free(row->cells[i]);
+        free(row->cells);
+    }
+    free(table->rows);
+    delimited_close(&table->text);
+    *table = (TextTable){0};
+}
