@@ -1,6 +1,7 @@
 #include "cli/flags/help.h"
 
 #include "base/heap.h"
+#include "nn/model.h"
 
 #include <string.h>
 
@@ -42,6 +43,13 @@ static void print_option(const Option *option, FILE *file) {
     free(sentence);
 }
 
+static void print_models(FILE *file) {
+    char *names = model_builtin_names();
+    fputs("\nBuilt-in models:\n  ", file);
+    help_print_wrapped(names, 2, file);
+    free(names);
+}
+
 void help_print_command(const Command *command, FILE *file) {
     const char *operands = command->operands;
     fprintf(file, "Usage: ringtrain %s [FLAG...]%s%s\n\n", command->name, operands ? " " : "",
@@ -49,11 +57,14 @@ void help_print_command(const Command *command, FILE *file) {
     help_print_wrapped(command->description, 0, file);
 
     Invocation invocation = invocation_start(command);
+    bool takes_model = false;
     for (int i = 0; i < invocation.flag_count; i++) {
         if (help_starts_section(&invocation, i)) fprintf(file, "\n%s:\n", invocation.flags[i].use->group->title);
         print_option(invocation.flags[i].option, file);
+        takes_model |= !strcmp(invocation.flags[i].option->name, "model");
     }
     invocation_free(&invocation);
+    if (takes_model) print_models(file);
 
     fputs("\nExamples:\n", file);
     for (const Example *example = command->examples; example->line; example++)
