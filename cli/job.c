@@ -55,6 +55,8 @@ DataRequest job_data_request(const Job *job) {
                          .shape = job->model.input,
                          .fit = job_fit(job),
                          .skip_statistics = !job_needs_data_statistics(job),
+                         .labels = job->flags->labels,
+                         .label_columns = job->flags->label_columns,
                          .skip_bad_images = job->flags->skip_bad_images,
                          .stream = job->flags->stream};
 }

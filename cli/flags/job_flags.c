@@ -40,9 +40,16 @@ const OptionGroup model_options = {"Model and data", model_table};
 
 static const Option data_table[] = {
     {"data", "PATH|digits|synthetic",
-     "A file or folder in IDX, CIFAR, .npz or CSV form, or class folders of images; digits that ringtrain draws "
-     "itself; or noise, for timing",
+     "A folder of images, in class folders or with a table of labels; IDX, CIFAR, .npz or CSV files; digits that "
+     "ringtrain draws itself; or noise, for timing",
      FIELD(JobFlags, data), .initial = "digits"},
+    {"labels", "FILE|none",
+     "A CSV or JSON Lines table of file names and labels, or none to go by the folders. Default: the table beside the "
+     "images, if there is one",
+     FIELD(JobFlags, labels)},
+    {"label-column", "NAME[,NAME...]",
+     "The table's column of labels, by title or number; or a column of 0 and 1 for each class",
+     FIELD(JobFlags, label_columns)},
     {"skip-bad-images", NULL, "Leave out and count the images that do not decode, instead of stopping",
      FIELD(JobFlags, skip_bad_images)},
     {"stream", NULL, "Decode images batch by batch, even if all would fit in memory", FIELD(JobFlags, stream)},

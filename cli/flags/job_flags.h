@@ -15,7 +15,7 @@ typedef struct {
 } ChannelValues;
 
 typedef struct {
-    const char *model, *data;
+    const char *model, *data, *labels, *label_columns;
     bool skip_bad_images, stream, no_fusion;
     WantedPrecision precision;
     ChannelValues mean, std;
@@ -24,7 +24,7 @@ typedef struct {
 } JobFlags;
 
 extern const OptionGroup model_options;  /* model */
-extern const OptionGroup data_options;   /* data, skip-bad-images, stream */
+extern const OptionGroup data_options;   /* data, labels, label-column, skip-bad-images, stream */
 extern const OptionGroup pass_options;   /* batch-size, precision, mean, std: what even a forward pass needs */
 extern const OptionGroup recipe_options; /* epochs, steps, optimizer, lr and the like */
 

@@ -20,6 +20,8 @@ bool title_names_split(const char *title) {
            (name_has_word(title, "is") && role_of_cell(title) != ROLE_NONE);
 }
 
+bool title_names_subject(const char *title) { return name_has_word(title, SUBJECT_WORDS); }
+
 bool title_names_row_number(const char *title) {
     return !*title || strncmp(title, "Unnamed:", 8) == 0 ||
            (name_has_word(title, "id index") && !name_has_word(title, LABEL_WORDS " digit"));
@@ -133,7 +135,10 @@ static bool is_split_column(const LabelTable *table, int column) {
         roles += flags ? cell_to_flag(cell) >= 0 : role_of_cell(cell) != ROLE_NONE && !image_named(cell);
         trains |= role_of_cell(cell) == ROLE_TRAIN && name_is_only_role(cell);
     }
-    if (title_names_split(title)) return 2 * roles > count;
+    if (strcasecmp(title, "split") == 0) return true;
+    if (title_names_split(title))
+        return flags ? 2 * roles > count
+                     : trains || 2 * roles > count || (roles > 0 && name_has_word(title, "split usage"));
     return roles == count && trains && !name_has_word(title, LABEL_WORDS);
 }
 

@@ -33,6 +33,7 @@ const TableRow *columns_sample_row(const LabelTable *table, int32_t number);
 /* 1 or 0 for a cell that says yes or no, and -1 for any other. */
 int cell_to_flag(const char *cell);
 
-/* Both are also used for tables of pixels. */
+/* These are also used for tables of pixels. A subject is a word such as "breed" or "diagnosis". */
+bool title_names_subject(const char *title);
 bool title_names_split(const char *title);
 bool title_names_row_number(const char *title);

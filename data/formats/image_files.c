@@ -124,9 +124,10 @@ static Verdict judge_overlap(const Sources *sources, LabelTable *table, const Ov
     const DataRequest *request = sources->request;
     if (2 * overlap->count < columns_sample_count(table)) return TABLE_IS_ELSEWHERE;
     bool clear = columns_find_labels(table, request, error), containers = true, serial = true, echoed = false;
-    if (table_is_given(request) || request->label_columns)
-        return !clear || table->label_count ? TABLE_DECIDES : TABLE_AGREES;
-    if (clear && table->label_count == 0) return TABLE_AGREES;
+    bool asked = table_is_given(request) || request->label_columns;
+    if (clear && table->label_count == 0)
+        return asked && table->split < 0 && table->role <= ROLE_TRAIN ? TABLE_DECIDES : TABLE_AGREES;
+    if (asked) return TABLE_DECIDES;
     for (int32_t i = 0; i < overlap->count; i++) {
         containers &= folder_is_container(overlap->folders[i]);
         serial &= differ_only_in_digits(overlap->folders[0], overlap->folders[i]);

@@ -22,6 +22,8 @@ static char *make_key(const char *path) {
     char *text = text_as_utf8(path), *start = text;
     for (char *at = text; (at = strchr(at, '\\'));) *at = '/';
     if (image_named(path_name(text))) *strrchr(text, '.') = 0;
+    size_t digits = strspn(text, "0123456789");
+    if (digits && strcmp(text + digits, ".0") == 0) text[digits] = 0; /* a number that pandas took for a float */
     while (*start == '/' || strncmp(start, "./", 2) == 0 || strncmp(start, "../", 3) == 0) start++;
     size_t length = strlen(start);
     char *key = NEW(char, length + 2);

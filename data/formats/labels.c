@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "data/formats/delimited.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
@@ -70,10 +71,13 @@ static bool refuse_label(const Sample *sample, const char *advice, Error *error)
 
 /* Words may mix with numbers, as in 0 to 9 and A to F. One word alone among numbers is a stray, such as "Total". */
 static bool check_cells(const Samples *samples, const Census *census, Error *error) {
-    for (const Sample *sample = samples->items; sample < samples->items + samples->count; sample++)
+    for (const Sample *sample = samples->items; sample < samples->items + samples->count; sample++) {
+        if (sample->table && strpbrk(sample->label, "\t\r\n\x1b"))
+            return refuse_label(sample, "it holds a tab, a line break or a colour code", error);
         if (sample->table && (label_is_missing(sample->label) ||
                               (census->numbers > census->words && text_is_among(sample->label, "NA|None|?|-"))))
             return refuse_label(sample, "give the row a class, or remove it", error);
+    }
     return census->words != 1 || census->numbers < 2 ||
            refuse_label(census->first_word, "all other labels are numbers", error);
 }
@@ -97,7 +101,21 @@ typedef int Order(const void *a, const void *b);
 
 static int as_text(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
 static int as_numbers(const void *a, const void *b) { return strverscmp(*(char *const *)a, *(char *const *)b); }
-static int ignoring_case(const void *a, const void *b) { return strcasecmp(*(char *const *)a, *(char *const *)b); }
+
+/* Spaces and full stops, except before a digit, where they may be part of a number. */
+static const char *skip_punctuation(const char *text) {
+    const char *next = text + strspn(text, " .");
+    return isdigit((unsigned char)*next) ? text : next;
+}
+
+static int loosely(const void *left, const void *right) {
+    for (const char *a = *(char *const *)left, *b = *(char *const *)right;; a++, b++) {
+        a = skip_punctuation(a);
+        b = skip_punctuation(b);
+        int order = tolower((unsigned char)*a) - tolower((unsigned char)*b);
+        if (order || !*a) return order;
+    }
+}
 
 /* Texts of its own. */
 typedef struct {
@@ -157,10 +175,9 @@ static bool find_class(const Names *classes, const char *name, Order *order, int
 /* "Cat" beside "cat" is a slip, though "A" beside "a" is not. */
 static bool check_spelling(const Samples *samples, const Names *classes, Error *error) {
     char **sorted = memcpy(NEW(char *, classes->count), classes->items, classes->count * sizeof(char *));
-    qsort(sorted, (size_t)classes->count, sizeof *sorted, ignoring_case);
+    qsort(sorted, (size_t)classes->count, sizeof *sorted, loosely);
     int32_t second = 1;
-    while (second < classes->count &&
-           (strlen(sorted[second]) < 3 || ignoring_case(&sorted[second - 1], &sorted[second])))
+    while (second < classes->count && (strlen(sorted[second]) < 3 || loosely(&sorted[second - 1], &sorted[second])))
         second++;
     const Sample *firsts[2] = {0};
     for (int32_t i = samples->count - 1; second < classes->count && i >= 0; i--)

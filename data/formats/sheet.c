@@ -132,7 +132,7 @@ static bool read_titled_columns(Sheet *sheet, Columns *columns, Error *error) {
 /* Without a title that says so, the label is the only other column. There may be none, as in a competition's test file.
  */
 static bool read_packed_columns(Sheet *sheet, Columns *columns, Error *error) {
-    int label, others = 0, other = -1;
+    int label, others = 0, other = -1, subjects = 0, subject = -1;
     char list[400] = "";
     if (!find_label(columns, &label, error)) return false;
     for (int i = 0; i < columns->width; i++) {
@@ -140,8 +140,12 @@ static bool read_packed_columns(Sheet *sheet, Columns *columns, Error *error) {
             (columns->titles && title_names_row_number(columns->titles[i])))
             continue;
         others++, other = i;
+        if (columns->titles && title_names_subject(columns->titles[i])) subjects++, subject = i;
         if (columns->titles) PHRASE_ADD(list, ", ", "'%.40s'", columns->titles[i]);
     }
+    if (label < 0 && columns->label_title && others > 0)
+        return fail(error, "there is no column '%s'", columns->label_title);
+    if (label < 0 && subjects == 1) label = subject;
     if (label < 0 && others > 1)
         return fail(error, "cannot tell which column is the label; %s%s",
                     *list ? "choose with --label-column from " : "name it 'label' in a header row", list);
@@ -155,8 +159,9 @@ static bool read_packed_columns(Sheet *sheet, Columns *columns, Error *error) {
 
 static int find_split(const Delimited *table, const Columns *columns) {
     for (int i = 0; i < table->count && i < columns->width; i++)
-        if (role_of_cell(table->cells[i]) != ROLE_NONE &&
-            (columns->titles ? title_names_split(columns->titles[i]) : columns->packed >= 0 && table->count > 2))
+        if ((columns->titles && name_has_word(columns->titles[i], "split usage")) ||
+            (role_of_cell(table->cells[i]) != ROLE_NONE &&
+             (columns->titles ? title_names_split(columns->titles[i]) : columns->packed >= 0 && table->count > 2)))
             return i;
     return -1;
 }

@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "data/listing.h"
 
 #include <string.h>
 
@@ -22,7 +23,11 @@ static bool read_delimited(const char *path, int most_columns, TextTable *table,
 }
 
 static void print_value(FILE *file, const Json *value) {
-    if (value->type == JSON_STRING) fputs(value->text, file);
+    if (value->type == JSON_STRING) {
+        const char *start = value->text + strspn(value->text, " "), *end = start + strlen(start);
+        while (end > start && end[-1] == ' ') end--;
+        fwrite(start, 1, (size_t)(end - start), file);
+    }
     if (value->type == JSON_NUMBER) fprintf(file, "%.16g", value->number);
     if (value->type == JSON_BOOL) fputs(value->number ? "true" : "false", file);
     if (value->type != JSON_ARRAY) return;
@@ -77,7 +82,8 @@ bool text_table_read(const char *path, int most_columns, TextTable *table, Error
     *table = (TextTable){0};
     if (!delimited_open(path, MAX_TABLE_BYTES, &table->text, error)) return false;
     const char *start = table->text.next + strspn(table->text.next, " \t\r\n");
-    return *start == '{' ? read_json_lines(path, table, error) : read_delimited(path, most_columns, table, error);
+    return *start == '{' || name_has_extension(path, "jsonl ndjson") ? read_json_lines(path, table, error)
+                                                                     : read_delimited(path, most_columns, table, error);
 }
 
 void text_table_free(TextTable *table) {

@@ -20,20 +20,22 @@ static int cut_into(Member *files, char *bytes, size_t size) {
 }
 
 static void check_split(const Dataset *dataset, const Split *split) {
-    for (int32_t i = 0; i < split->stored; i++) CHECK(split->labels[i] >= 0 && split->labels[i] < dataset->class_count);
+    int32_t labels = dataset->label_sets ? dataset->label_set_count : dataset->class_count;
+    for (int32_t i = 0; i < split->stored; i++) CHECK(split->labels[i] >= 0 && split->labels[i] < labels);
 }
 
-static void open_dataset(const char *path) {
+static void open_asked(DataRequest request) {
     Dataset dataset;
     Error error;
-    if (!judged(dataset_open(&(DataRequest){.path = path, .shape = {3, 2, 2}}, &dataset, &error), &error)) return;
+    if (!judged(dataset_open(&request, &dataset, &error), &error)) return;
     CHECK(dataset.train.count > 0 && dataset.class_count >= 2);
     for (int c = 0; c < 3; c++) CHECK(isfinite(dataset.normalization.mean[c]) && dataset.normalization.std[c] > 0);
-    check_split(&dataset, &dataset.train);
-    check_split(&dataset, &dataset.test);
+    for (int i = 0; i < SPLITS; i++) check_split(&dataset, dataset_split(&dataset, i));
     dataset_checksum(&dataset); /* reads every pixel */
     dataset_close(&dataset);
 }
+
+static void open_dataset(const char *path) { open_asked((DataRequest){.path = path, .shape = {3, 2, 2}}); }
 
 static void open_folder(Member files[MAX_FILES], char *bytes, size_t size) {
     int count = cut_into(files, bytes, size);
@@ -125,6 +127,7 @@ static void run_cifar(char *bytes, size_t size) {
 const FuzzTarget cifar_target = {"cifar", sow_cifar, run_cifar};
 
 static void sow_csv(void) {
+    SEED("emotion,pixels,Usage\n0,1 2 3 4,Training\n1,\"[5, 6, 7, 900]\",Training\n1,9 8 7 600,PublicTest\n");
     SEED("0,200,31,42,53\n1,17,28,39,140\n2,90,80,70,255\n" NEXT "1,17,28,39,140\n");
     SEED(
         "\xef\xbb\xbfsep=;\r\nid;pixel2;pixel1;pixel4;pixel3;\"label\";note\r\n7;0,5;0,25;1;0;\"a \"\"b\"\"\";x\r\n\r\n"
@@ -146,7 +149,45 @@ static void run_csv(char *bytes, size_t size) {
 
 const FuzzTarget csv_target = {"csv", sow_csv, run_csv};
 
+static void sow_table(void) {
+#ifdef HAVE_PNG
+    static const char *const images[] = {"set/a/1.png", "set/a/2.png", "set/b/2.png", "set/b/3.png"};
+    for (int i = 0; i < 4; i++) write_png(images[i], i, (ImageShape){3, 2, 2}, PNG_PLAIN);
+    SEED("Photos\nid,label,split\n1,x,train\na/2,x,train\n3.png,y,train\nb\\2.jpg,y,test\n");
+    SEED("{\"file_name\": \"a/1.png\", \"tags\": [\"x\"]}\n{\"file_name\": \"3\", \"tags\": [\"y\"]}\n");
+    SEED("image;cat;dog;is_valid\n1;1;0;no\n3;0;1;no\na/2;1;0;yes\n");
+#endif
+}
+
+/* The table is found unasked, and then named, with one class an image or several. */
+static void run_table(char *bytes, size_t size) {
+    test_write_file("set/labels.csv", bytes, size);
+    open_dataset("set");
+    open_asked((DataRequest){.path = "set", .shape = {3, 2, 2}, .labels = INPUT, .multi_label = size % 2});
+}
+
+const FuzzTarget table_target = {"table", sow_table, run_table};
+
 static void sow_images(void) {
+#ifdef HAVE_TIFF
+    for (int kind = 0; kind < 4; kind++) {
+        write_tiff("image", kind, (ImageShape){3, 5, 4},
+                   (TiffKind){.bits = (int[]){8, 12, 16, 32}[kind], .tiled = kind & 1, .planar = kind & 2});
+        seed_file("image");
+    }
+#endif
+#ifdef HAVE_WEBP
+    write_webp("image", 1, (ImageShape){3, 5, 4}, 6);
+    seed_file("image");
+#endif
+#ifdef HAVE_GIF
+    write_gif("image", 1, (ImageShape){1, 9, 4}, true);
+    seed_file("image");
+#endif
+#ifdef HAVE_BMP
+    write_bmp("image", 1, (ImageShape){3, 5, 3});
+    seed_file("image");
+#endif
 #ifdef HAVE_PNG
     for (PngKind kind = PNG_PLAIN; kind < PNG_KINDS; kind++) {
         write_png("image", kind, (ImageShape){3, 9, 5}, kind);
