@@ -5,11 +5,11 @@
 #include "cli/report/banner.h"
 #include "cli/report/table.h"
 #include "comm/communicator.h"
-#include "comm/exchange.h"
 #include "comm/ranks/roster.h"
 #include "comm/ranks/world.h"
 #include "comm/ring_order.h"
 #include "measure/allreduce.h"
+#include "nn/parameters.h"
 
 #include <math.h>
 

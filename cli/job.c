@@ -161,7 +161,7 @@ void job_warn_if_slow(const Job *job, FILE *file) {
     const double slow_flops = 1e11; /* about a second on a laptop */
     Summary summary;
     Error ignored; /* the trainer reports it */
-    SummaryRequest request = {.batch = job->flags->recipe.batch, .workers = 1};
+    SummaryRequest request = {.recipe = job->flags->recipe, .workers = 1};
     if (!job->devices.simulated || !summary_make(&job->model, &request, &summary, &ignored)) return;
     if (summary.flops >= slow_flops) {
         banner_line(file, "slow", "the CPU computes %s GFLOP for each simulated GPU and step",

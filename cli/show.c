@@ -17,6 +17,7 @@ typedef struct {
     Output output;
     const char *weights;
     int classes;
+    bool graph;
     bool text, plain;
 } Settings;
 
@@ -31,6 +32,8 @@ static const Option model_table[] = {
 };
 
 static const Option output_table[] = {
+    {"graph", NULL, "Print the step's graph instead: each operation with the tensors that it reads and writes",
+     FIELD(Settings, graph)},
     {"text", NULL, "Print the model's file, as a start for one of your own", FIELD(Settings, text)},
     {"plain", NULL, "Print it with its blocks expanded, one layer a line", FIELD(Settings, plain)},
     {0},
@@ -43,8 +46,8 @@ static const OptionUse options[] = {
     {.group = &source_options},
     USE(pass_options, Settings, job, .without = "mean|std"),
     USE(recipe_options, Settings, job,
-        .without =
-            "epochs|steps|seed|lr|nesterov|weight-decay|label-smoothing|schedule|warmup-epochs|augment|no-shuffle"),
+        .without = "epochs|steps|seed|lr|backbone-lr-scale|nesterov|weight-decay|label-smoothing|schedule|warmup-"
+                   "epochs|augment|no-shuffle"),
     USE(device_options, Settings, devices),
     USE(exchange_options, Settings, exchange),
     USE(output_options, Settings, output),
@@ -69,14 +72,15 @@ static Table layer_table(const Model *model) {
 }
 
 static Table operation_table(const Summary *summary) {
-    static const Column columns[] = {
-        {"graph", "graph", 0},    {"pass", "pass", TEXT}, {"layer", "layer", TEXT}, {"name", "operation", TEXT},
-        {"shape", "shape", TEXT}, {"mflop", "MFLOP", 1},  {"mb", "MB moved", 2},    {0}};
+    static const Column columns[] = {{"graph", "graph", 0},    {"stream", "stream", TEXT},  {"pass", "pass", TEXT},
+                                     {"layer", "layer", TEXT}, {"name", "operation", TEXT}, {"shape", "shape", TEXT},
+                                     {"mflop", "MFLOP", 1},    {"mb", "MB moved", 2},       {0}};
     Table table = {.columns = columns};
     for (int i = 0; i < summary->operation_count; i++) {
         const OperationSummary *operation = &summary->operations[i];
-        table_number(&table, operation->stretch);
-        table_text(&table, "%s", operation->backward ? "backward" : "forward");
+        table_number(&table, operation->segment);
+        table_text(&table, "%s", operation->communicates ? "communication" : "compute");
+        table_text(&table, "%s", operation->pass);
         table_text(&table, "%s", operation->layer);
         table_text(&table, "%s", operation->name);
         table_text(&table, "%s", operation->shape);
@@ -92,11 +96,9 @@ static const char *bucket_form(const BucketSummary *bucket) {
 }
 
 static Table bucket_table(const Summary *summary) {
-    static const Column columns[] = {{"bucket", "bucket", 0},
-                                     {"layers", "layers", TEXT},
-                                     {"values", "values", 0},
-                                     {"form", "handed over as", TEXT},
-                                     {0}};
+    static const Column columns[] = {{"bucket", "bucket", 0},    {"layers", "layers", TEXT},
+                                     {"values", "values", 0},    {"form", "handed over as", TEXT},
+                                     {"scheme", "scheme", TEXT}, {0}};
     Table table = {.columns = columns};
     for (int i = 0; i < summary->bucket_count; i++) {
         const BucketSummary *bucket = &summary->buckets[i];
@@ -104,6 +106,7 @@ static Table bucket_table(const Summary *summary) {
         table_text(&table, "%s", bucket->layers);
         table_number(&table, (double)bucket->values);
         table_text(&table, "%s", bucket_form(bucket));
+        table_text(&table, "%s", bucket->scheme);
     }
     return table;
 }
@@ -120,7 +123,7 @@ static void print_text(const Showing *showing) {
     const MemorySummary *memory = &showing->summary.memory;
     table_print(&showing->layers, stdout);
     printf("\nA training step in %s, on %d worker%s with a batch of %d%s. Channels are stored in eights.\n\n",
-           precision_name(request->precision), request->workers, plural(request->workers), request->batch,
+           precision_name(request->precision), request->workers, plural(request->workers), request->recipe.batch,
            request->workers > 1 ? " each" : "");
     table_print(&showing->operations, stdout);
     putchar('\n');
@@ -152,17 +155,18 @@ static void print_json(const Showing *showing) {
 static bool show(const Job *job, const Settings *settings, Error *error) {
     int workers = job->has_devices ? job->devices.count : settings->devices.workers;
     Showing showing = {.model = &job->model,
-                       .request = {.batch = job->flags->recipe.batch,
+                       .request = {.recipe = job->flags->recipe,
                                    .workers = workers ? workers : 1,
                                    .precision = job_precision(job),
-                                   .optimizer = job->flags->recipe.optimizer,
                                    .exchange = settings->exchange,
-                                   .no_fusion = job->flags->no_fusion}};
+                                   .no_fusion = job->flags->no_fusion,
+                                   .listing = settings->graph ? stdout : NULL}};
     if (!summary_make(&job->model, &showing.request, &showing.summary, error)) return false;
     showing.layers = layer_table(&job->model);
     showing.operations = operation_table(&showing.summary);
     showing.buckets = bucket_table(&showing.summary);
-    if (settings->output.json) print_json(&showing);
+    if (settings->graph) printf("%d operations\n", showing.summary.operation_count);
+    else if (settings->output.json) print_json(&showing);
     else if (settings->output.csv) table_print_csv(&showing.layers, stdout);
     else print_text(&showing);
     table_free(&showing.layers);

@@ -49,7 +49,6 @@ static void pass_image(const void *context, int image, float *values) {
 
 static Moments forward_moments(const BatchNormArgs *norm, int c) {
     Moments running = {norm->running_mean[c], norm->running_variance[c]};
-    if (!norm->sums) return running;
     float count = batchnorm_count(norm->epilogue.shape, norm->step);
     Moments moments = batchnorm_moments(norm->sums[c], norm->squares[c], count);
     running = batchnorm_track(running, moments, count);
@@ -69,14 +68,12 @@ static void keep_winners(const BatchNormArgs *norm) {
 void batchnorm_forward_reference(const void *args) {
     const BatchNormArgs *norm = args;
     Shape shape = norm->epilogue.shape;
-    Pass pass = {&norm->epilogue,
-                 norm->x,
-                 NULL,
-                 NULL,
-                 norm->sums ? norm->step->samples : shape.n,
-                 reference_alloc(shape.c, sizeof(Coefficients))};
+    Pass pass = {
+        &norm->epilogue, norm->x, NULL, NULL, norm->step->samples, reference_alloc(shape.c, sizeof(Coefficients))};
     for (int c = 0; c < shape.c; c++)
         pass.channels[c] = batchnorm_forward_coefficients(forward_moments(norm, c), norm->scale[c], norm->shift[c]);
+    for (int c = 0; norm->affine && c < shape.c; c++)
+        norm->affine[c] = pass.channels[c].x_factor, norm->affine[shape.c + c] = pass.channels[c].offset;
     epilogue_run(&norm->epilogue, pass_image, &pass);
     if (norm->winners) keep_winners(norm);
     free(pass.channels);
@@ -113,7 +110,7 @@ static void count_work(Launch *reference, const Epilogue *epilogue, double tenso
 
 void batchnorm_forward_launch(LaunchList *list, const BatchNormArgs *args) {
     const char *name = "batchnorm_forward";
-    const Define defines[] = {{"TRAINING", args->sums != NULL}, {"WITH_WINNERS", args->winners != NULL}, {0}};
+    const Define defines[] = {{"WITH_AFFINE", args->affine != NULL}, {"WITH_WINNERS", args->winners != NULL}, {0}};
     if (list->target.tier != TIER_CPU)
         epilogue_stream(list, (StreamKernel){source, name, args, sizeof *args, &args->epilogue, .defines = defines});
     else
@@ -129,4 +126,21 @@ void batchnorm_backward_launch(LaunchList *list, const BatchNormGradientArgs *ar
     else
         count_work(launch_reference(list, name, batchnorm_backward_reference, args, sizeof *args), &args->epilogue,
                    args->dy_choices ? 1.25 : 2);
+}
+
+static void fold_reference(const void *args) {
+    const BatchNormFoldArgs *fold = args;
+    for (int32_t c = 0; c < fold->channels; c++) batchnorm_fold_channel(fold, c);
+}
+
+void batchnorm_fold_launch(LaunchList *list, const BatchNormFoldArgs *args) {
+    enum { THREADS = 128 };
+    if (list->target.tier == TIER_CPU) {
+        launch_reference(list, "batchnorm_fold", fold_reference, args, sizeof *args)->bytes =
+            6.0 * args->channels * sizeof(float);
+        return;
+    }
+    Launch *launch = launch_kernel(list, source, "batchnorm_fold", args, sizeof *args);
+    launch->grid[0] = (uint32_t)divide_up(args->channels, THREADS);
+    launch->threads = THREADS;
 }

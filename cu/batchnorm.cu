@@ -1,8 +1,18 @@
 // Each thread works out the coefficients of its eight channels once, and then only multiplies and adds.
 #include "cu/batchnorm.h"
+#include "cu/dependency.cuh"
+
+#ifdef ENTRY_batchnorm_fold
+extern "C" __global__ void batchnorm_fold(const BatchNormFoldArgs args) {
+    grid_dependency_wait();
+    int32_t channel = blockIdx.x * blockDim.x + threadIdx.x;
+    if (channel < args.channels) batchnorm_fold_channel(&args, channel);
+}
+#else
 #include "cu/epilogue/stream.cuh"
 
 INLINE Floats own_channels(const float *array) { return load_floats(array, stream_vector()); }
+#endif
 
 #ifdef ENTRY_batchnorm_forward
 
@@ -30,23 +40,27 @@ extern "C" __global__ void STREAM_BOUNDS batchnorm_forward(const BatchNormArgs a
     grid_dependency_wait();
     Shape shape = args.epilogue.shape;
     Floats scale = own_channels(args.scale), shift = own_channels(args.shift);
-    Floats first = own_channels(TRAINING ? args.sums : args.running_mean);
-    Floats second = own_channels(TRAINING ? args.squares : args.running_variance);
-    uint32_t counted_pixels = TRAINING ? args.step->samples * shape.h * shape.w : 0;
+    Floats sums = own_channels(args.sums), squares = own_channels(args.squares);
+    uint32_t counted_pixels = args.step->samples * shape.h * shape.w;
     float count = (float)counted_pixels;
 
     Moments moments[VECTOR];
     Coefficients channels[VECTOR];
 #pragma unroll
     for (int i = 0; i < VECTOR; i++) {
-        moments[i] = TRAINING ? batchnorm_moments(first[i], second[i], count) : Moments{first[i], second[i]};
+        moments[i] = batchnorm_moments(sums[i], squares[i], count);
         channels[i] = batchnorm_forward_coefficients(moments[i], scale[i], shift[i]);
     }
-    if (TRAINING && stream_leads_vector()) track(args, moments, count);
+    if (stream_leads_vector()) track(args, moments, count);
+    if (WITH_AFFINE && stream_leads_vector()) {
+        store_floats(args.affine, stream_vector(), each_channel([&](int i) { return channels[i].x_factor; }));
+        store_floats(args.affine, PIXEL_VECTORS + stream_vector(),
+                     each_channel([&](int i) { return channels[i].offset; }));
+    }
 
     auto normalize = [&](uint32_t pixel) {
         Floats x = read(args.x, pixel), y;
-        bool filler = TRAINING && pixel >= counted_pixels;
+        bool filler = pixel >= counted_pixels;
 #pragma unroll
         for (int i = 0; i < VECTOR; i++) y[i] = filler ? 0 : x[i] * channels[i].x_factor + channels[i].offset;
         return y;

@@ -11,18 +11,25 @@
 #define BATCHNORM_EPSILON 1e-5F
 #define BATCHNORM_MOMENTUM 0.1F
 
-/* With `sums`, it normalises by the statistics of the first step->samples images and moves the running ones towards
- * them (an empty shard leaves them alone); filler images become zeros, lest they grow from layer to layer. Without
- * `sums`, it normalises every image by the running statistics. */
+/* Normalises by the statistics of the first step->samples images and moves the running ones towards them (an empty
+ * shard leaves them alone). Filler images become zeros, lest they grow from layer to layer. */
 typedef struct {
     const void *x;
     const float *scale, *shift;
     const float *sums, *squares;
     float *running_mean, *running_variance;
     void *winners; /* or NULL. With pool_choices in the epilogue: for each pooled value, the x that it was made from */
+    float *affine; /* or NULL. The factors and the shifts that it applied, for an Instruction that applies them again */
     const StepState *step;
     Epilogue epilogue;
 } BatchNormArgs;
+
+/* The factors and the shifts that normalise by the running statistics, for OPCODE_AFFINE. */
+typedef struct {
+    const float *scale, *shift, *running_mean, *running_variance;
+    float *affine;
+    int32_t channels;
+} BatchNormFoldArgs;
 
 /* The epilogue takes dx, which is zero for filler images. The shift's gradient is dy_sums itself. */
 typedef struct {
@@ -76,6 +83,13 @@ SHARED_INLINE Coefficients batchnorm_forward_coefficients(Moments moments, float
     return coefficients;
 }
 
+SHARED_INLINE void batchnorm_fold_channel(const BatchNormFoldArgs *fold, int32_t c) {
+    Moments running = {fold->running_mean[c], fold->running_variance[c]};
+    Coefficients coefficients = batchnorm_forward_coefficients(running, fold->scale[c], fold->shift[c]);
+    fold->affine[c] = coefficients.x_factor;
+    fold->affine[fold->channels + c] = coefficients.offset;
+}
+
 /* The sum of dy times the normalised x. */
 SHARED_INLINE float batchnorm_scale_gradient(Moments moments, float dy_sum, float dy_product) {
     return (dy_product - moments.mean * dy_sum) * batchnorm_inverse_deviation(moments);
@@ -103,6 +117,7 @@ SHARED_INLINE Moments batchnorm_track(Moments running, Moments batch, float coun
 #include "cu/launch.h"
 
 void batchnorm_forward_launch(LaunchList *list, const BatchNormArgs *args);
+void batchnorm_fold_launch(LaunchList *list, const BatchNormFoldArgs *args);
 void batchnorm_backward_launch(LaunchList *list, const BatchNormGradientArgs *args);
 
 /* The CPU references, which take the same arguments. */

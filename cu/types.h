@@ -47,6 +47,7 @@ typedef struct {
     int32_t first_position; /* where this worker's shard starts in the global batch */
     int32_t samples;        /* in the shard. Images from here to the batch size are filler and count for nothing */
     int32_t global_samples; /* in the global batch, over which the loss is the mean */
+    int32_t micro_batch;    /* counted from 0 within the step, where gradients accumulate */
     float learning_rate;
     float bias_correction[2]; /* AdamW's 1 - beta1^t and 1 - beta2^t */
     float mean_class_weight;  /* of the global batch's labels; 0 without class weights */

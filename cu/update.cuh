@@ -13,7 +13,7 @@
 // Aligned to its size, so that it moves in one instruction.
 template <typename Type, int COUNT> struct alignas(COUNT * sizeof(Type)) Packed { Type values[COUNT]; };
 
-template <int COUNT> struct Parameters { Packed<float, COUNT> weights, velocity, variance; };
+template <int COUNT> struct Parameters { Packed<float, COUNT> weights, velocity, variance, average; };
 
 template <int COUNT> INLINE Parameters<COUNT> load_parameters(const Update &update, int64_t first) {
     typedef Packed<float, COUNT> Run;
@@ -21,6 +21,7 @@ template <int COUNT> INLINE Parameters<COUNT> load_parameters(const Update &upda
     parameters.weights = *(const Run *)(update.weights + first);
     if (UPDATE_VELOCITY) parameters.velocity = *(const Run *)(update.velocity + first);
     if (UPDATE_ADAMW) parameters.variance = *(const Run *)(update.variance + first);
+    if (UPDATE_AVERAGE) parameters.average = *(const Run *)(update.average + first);
     return parameters;
 }
 
@@ -29,6 +30,7 @@ template <int COUNT> INLINE void store_parameters(const Update &update, int64_t 
     *(Run *)(update.weights + first) = from.weights;
     if (UPDATE_VELOCITY) *(Run *)(update.velocity + first) = from.velocity;
     if (UPDATE_ADAMW) *(Run *)(update.variance + first) = from.variance;
+    if (UPDATE_AVERAGE) *(Run *)(update.average + first) = from.average;
     if (!UPDATE_ROUNDED) return;
     Packed<uint32_t, COUNT / 2> pairs;
 #pragma unroll
@@ -42,11 +44,13 @@ INLINE void update_parameters(const Update &update, const UpdateRule &rule, int6
                               const float *gradient) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
-        float &weight = parameters.weights.values[i];
+        float &weight = parameters.weights.values[i], &average = parameters.average.values[i];
+        float clipped = rule.clip * gradient[i];
         float *velocity = &parameters.velocity.values[i], *variance = &parameters.variance.values[i];
-        if (UPDATE_ADAMW) weight = adamw_step(&rule, weight, gradient[i], velocity, variance);
-        else if (UPDATE_VELOCITY) weight = momentum_step(&rule, weight, gradient[i], velocity);
-        else weight = sgd_step(&rule, weight, gradient[i]);
+        if (UPDATE_ADAMW) weight = adamw_step(&rule, weight, clipped, velocity, variance);
+        else if (UPDATE_VELOCITY) weight = momentum_step(&rule, weight, clipped, velocity);
+        else weight = sgd_step(&rule, weight, clipped);
+        if (UPDATE_AVERAGE) average = moving_average(average, weight, rule.optimizer.ema_decay);
     }
     store_parameters(update, first, parameters);
 }

@@ -7,7 +7,7 @@
 
 static bool build(Replicas *replicas, const NetSpec *spec, const WeightsFile *weights, Error *error) {
     if (!replicas_check_memory(replicas, spec, error)) return false;
-    Snapshot snapshot = snapshot_create(spec->model, spec->storage, NULL);
+    Snapshot snapshot = snapshot_create(spec->parameters, false);
     bool built = weights_load(weights, &snapshot, spec->model->parameter_count, error) &&
                  replicas_build(replicas, spec, &snapshot, error);
     snapshot_free(&snapshot);
@@ -18,9 +18,9 @@ bool inference_run(const DeviceSet *devices, const Inference *inference, Evaluat
     *score = (Evaluation){NAN, NAN, 0};
     if (!inference->split->count) return true;
     int32_t rows = (int32_t)smaller(inference->batch, divide_up(inference->split->count, devices->count));
-    Storage storage = storage_plan(inference->model, &(ExchangeOptions){0}, 1, rows);
+    ParameterTable parameters = parameters_plan_untrained(inference->model);
     NetSpec spec = {.model = inference->model,
-                    .storage = &storage,
+                    .parameters = &parameters,
                     .test = inference->split,
                     .graph = {.precision = inference->precision, .probabilities = inference->probabilities},
                     .loader = {.normalization = inference->normalization, .workers = devices->count}};
@@ -29,6 +29,6 @@ bool inference_run(const DeviceSet *devices, const Inference *inference, Evaluat
     bool built = build(&replicas, &spec, inference->weights, error);
     if (built) *score = replicas_evaluate(&replicas, devices->count, inference->probabilities);
     replicas_free(&replicas);
-    storage_free(&storage);
+    parameters_free(&parameters);
     return built;
 }

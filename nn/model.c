@@ -1,6 +1,7 @@
 #include "nn/model.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/heap.h"
 #include "nn/layers/layer.h"
 #include "runtime/embedded.h"
@@ -70,8 +71,10 @@ static bool check_sizes(const Model *model, const Layer *layer, Error *error) {
 }
 
 static bool resolve_layer(Model *model, Layer *layer, int32_t classes, Error *error) {
-    layer->shape = layer->input = layer->from < 0 ? model->input : model->layers[layer->from].shape;
-    if (layer->out) layer->shape.c = layer->out == OUT_CLASSES ? classes : layer->out;
+    layer->shape = layer->input = layer->input_count ? model->layers[layer->inputs[0]].shape : model->input;
+    for (int i = 0; i < MAX_ATTRIBUTES; i++)
+        if (layer->type->attributes[i].kind == ATTRIBUTE_CHANNELS)
+            layer->shape.c = layer->values[i].first == OUT_CLASSES ? classes : (int32_t)layer->values[i].first;
     layer->first_parameter = model->parameter_count;
     if (layer->type->resolve && !layer->type->resolve(model, layer, error)) return false;
     layer->parameter_count = model->parameter_count - layer->first_parameter;
@@ -86,8 +89,16 @@ static bool check_output(ImageShape shape, int32_t classes, Error *error) {
            fail(error, "the model has %d outputs, but the data has %d classes; use out=classes", shape.c, classes);
 }
 
+static bool only_flatteners_read_input(const Model *model) {
+    for (const Layer *layer = model->layers; layer < model->layers + model->layer_count; layer++)
+        for (int i = 0; i < layer->input_count; i++)
+            if (layer->inputs[i] == 0 && !layer->type->flattens) return false;
+    return true;
+}
+
 bool model_resolve(Model *model, int32_t classes, Error *error) {
     forget_parameters(model);
+    model->dense_input = only_flatteners_read_input(model);
     Layer *last = &model->layers[model->layer_count - 1];
     for (Layer *layer = model->layers; layer <= last; layer++)
         if (!resolve_layer(model, layer, classes ? classes : UNKNOWN_CLASSES, error) ||
@@ -111,7 +122,41 @@ void model_free(Model *model) {
     *model = (Model){0};
 }
 
+uint64_t model_hash(const Model *model) {
+    uint64_t hash = HASH_START;
+    for (const Layer *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
+        hash = hash_add(hash, layer->type->name, strlen(layer->type->name) + 1);
+        hash = hash_add(hash, layer->inputs, (size_t)layer->input_count * sizeof *layer->inputs);
+        hash = hash_add(hash, &layer->shape, sizeof layer->shape);
+        for (int i = 0; i < MAX_ATTRIBUTES; i++) {
+            const Attribute *attribute = &layer->type->attributes[i]; /* the shape already has the channels */
+            if (attribute->name && attribute->kind != ATTRIBUTE_CHANNELS && !attribute->only_first_values)
+                hash = hash_add(hash, &layer->values[i], sizeof *layer->values);
+        }
+    }
+    return hash;
+}
+
 const char *layer_type_name(const Layer *layer) { return layer->type->name; }
+
+bool layer_makes_classes(const Layer *layer) {
+    int out = attribute_find(layer->type->attributes, "out");
+    return out >= 0 && layer->values[out].first == OUT_CLASSES;
+}
+
+static AttributeValue value_of(const Layer *layer, const char *key) {
+    int index = attribute_find(layer->type->attributes, key);
+    if (index < 0) fatal("%s has no key %s", layer->type->name, key);
+    return layer->values[index];
+}
+
+int32_t layer_integer(const Layer *layer, const char *key) { return (int32_t)value_of(layer, key).first; }
+double layer_real(const Layer *layer, const char *key) { return value_of(layer, key).first; }
+
+Extent layer_extent(const Layer *layer, const char *key) {
+    AttributeValue value = value_of(layer, key);
+    return (Extent){(int32_t)value.first, (int32_t)value.second};
+}
 
 LayerLabel layer_label(const Layer *layer) {
     LayerLabel label;

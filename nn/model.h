@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "cu/input.h"
+#include "nn/attributes.h"
 
 /* One key=value of a `defaults` line: a flag without its dashes. `value` is NULL after a bare key. */
 typedef struct {
@@ -17,25 +18,18 @@ typedef struct {
 
 typedef struct LayerType LayerType;
 
-enum { OUT_CLASSES = -1 };
-
-/* PyTorch's default, and the two that torchvision's models use in its place. */
-typedef enum { INIT_DEFAULT, INIT_KAIMING, INIT_SMALL } Init;
+enum { MAX_LAYER_INPUTS = 64, MAX_LAYER_CHANNELS = 1 << 20, MAX_WINDOW = 255 };
 
 typedef struct {
     const LayerType *type;
     char *name; /* NULL if the line gives none and the layer needs none */
     int line;
-    int from, with; /* the layers that it reads; `with` is -1 for all but `add` */
-
-    /* The line's keys, as far as its type has them. */
-    int32_t out, kernel, stride, pad;
-    bool no_bias;
-    float probability;
-    Init init;
+    int inputs[MAX_LAYER_INPUTS]; /* the layers that it reads: the one before or `from`, and then those of `with` */
+    int input_count;
+    AttributeValue values[MAX_ATTRIBUTES]; /* of its type's attributes */
 
     /* Set by model_resolve(). */
-    ImageShape input, shape; /* of what it reads and of what it makes, without padding */
+    ImageShape input, shape; /* of what it reads first and of what it makes, without padding */
     int first_parameter, parameter_count;
 } Layer;
 
@@ -60,6 +54,9 @@ typedef struct {
     int64_t sizes[4];
     int32_t rows, channels, pixels; /* the same values as [rows][channels][pixels]; a vector is [1][channels][1] */
     Distribution start;
+    bool dense;      /* its channels are stored without padding */
+    bool factorable; /* its gradient is a product of two matrices that have a row for each image */
+    bool embedding;  /* a table of tokens or positions. Like a bias, it is spared by --decay matrices */
 } Parameter;
 
 typedef struct {
@@ -72,7 +69,8 @@ typedef struct {
     int layer_count;
 
     /* Set by model_resolve(). */
-    int32_t outputs; /* of the last layer: at least as many as there are classes */
+    bool dense_input; /* only linear layers read the input, so its channels need no padding */
+    int32_t outputs;  /* of the last layer: at least as many as there are classes */
     Parameter *parameters;
     int parameter_count;
 } Model;
@@ -89,7 +87,18 @@ void model_free(Model *model);
 /* The names of the built-in models, as in "alexnet, lenet, ...", for free(). */
 char *model_builtin_names(void);
 
+/* Of what the layers compute, so that a model's comments and defaults do not count. It may change between releases. */
+uint64_t model_hash(const Model *model);
+
 const char *layer_type_name(const Layer *layer);
+
+/* Whether its line says out=classes. */
+bool layer_makes_classes(const Layer *layer);
+
+/* The value of a key that the layer's type has. A choice counts as an integer. */
+int32_t layer_integer(const Layer *layer, const char *key);
+double layer_real(const Layer *layer, const char *key);
+Extent layer_extent(const Layer *layer, const char *key);
 
 /* For people: its name, or else its type and line, as in "relu:7". */
 typedef struct {

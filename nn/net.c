@@ -8,7 +8,7 @@
 
 static InputLayout input_layout(const NetSpec *spec) {
     ImageShape image = spec->model->input;
-    int32_t channel_pitch = spec->storage->dense_input ? image.c : (int32_t)round_up(image.c, VECTOR);
+    int32_t channel_pitch = spec->model->dense_input ? image.c : (int32_t)round_up(image.c, VECTOR);
     int32_t image_pitch = (int32_t)round_up((int64_t)channel_pitch * image.h * image.w, VECTOR);
     return (InputLayout){spec->graph.rows, channel_pitch, image_pitch, spec->graph.precision};
 }
@@ -26,9 +26,9 @@ static Pass pass_plan(const NetSpec *spec, const Split *split, bool training) {
         loader.augment = 0;
     }
 
-    Pass pass = {.plan = plan_make(spec->model, spec->storage, &graph), .loader = loader_create(&loader)};
+    Pass pass = {.plan = plan_make(spec->parameters, &graph), .loader = loader_create(&loader)};
     pass.op_launches = NEW(Span, (size_t)pass.plan.graph.op_count);
-    pass.graphs = NEW(CUgraphExec, (size_t)pass.plan.stretch_count);
+    pass.graphs = NEW(CUgraphExec, (size_t)pass.plan.segment_count);
     return pass;
 }
 
@@ -55,21 +55,21 @@ static size_t label_sets_bytes(const NetSpec *spec) {
 
 static void take_memory(Net *net) {
     const NetSpec *spec = &net->spec;
-    const Storage *storage = spec->storage;
+    const ParameterTable *parameters = spec->parameters;
     Arena *arena = &net->arena;
     for (StateArray array = 0; array < ARRAY_COUNT; array++)
-        if (optimizer_keeps(spec->train ? &spec->optimizer : NULL, array))
-            net->arrays[array] = arena_take(arena, (size_t)array_values(storage, array) * sizeof(float));
+        if (array_values(parameters, array))
+            net->arrays[array] = arena_take(arena, (size_t)array_values(parameters, array) * sizeof(float));
     if (spec->graph.precision == PRECISION_BF16)
-        net->rounded = arena_take(arena, (size_t)storage->values * sizeof(uint16_t));
-    if (spec->train) net->gradients = arena_take(arena, (size_t)storage->gradient_values * sizeof(float));
+        net->rounded = arena_take(arena, (size_t)parameters->values * sizeof(uint16_t));
 
     int64_t scoring_bytes = larger((int64_t)net->validation.plan.pool_bytes, (int64_t)net->test.plan.pool_bytes);
     net->pool = arena_take(arena, (size_t)larger((int64_t)net->train.plan.pool_bytes, scoring_bytes));
     if (spec->class_weights) net->class_weights = arena_take(arena, class_weights_bytes(spec));
     if (spec->label_sets) net->label_sets = arena_take(arena, label_sets_bytes(spec));
-    net->factors = arena_take(arena, net->train.plan.factors_bytes);
-    net->step = arena_take(arena, sizeof *net->step);
+    net->lasting = arena_take(arena, net->train.plan.lasting_bytes);
+    for (StreamKind stream = 0; stream < STREAM_COUNT; stream++)
+        net->steps[stream] = arena_take(arena, sizeof(StepState));
     net->metrics = arena_take(arena, sizeof *net->metrics);
     if (spec->train) loader_lay_out(net->train.loader, arena);
     if (spec->validation) loader_lay_out(net->validation.loader, arena);
@@ -77,27 +77,21 @@ static void take_memory(Net *net) {
 }
 
 Binding net_binding(const Net *net, const Pass *pass) {
-    return (Binding){.graph = &pass->plan.graph,
-                     .homes = {[HOME_POOL] = net->pool,
-                               [HOME_FACTORS] = net->factors,
-                               [HOME_WEIGHTS] = (char *)net->arrays[ARRAY_WEIGHTS],
-                               [HOME_ROUNDED] = (char *)net->rounded,
-                               [HOME_GRADIENTS] = (char *)net->gradients,
-                               [HOME_STATISTICS] = (char *)net->arrays[ARRAY_STATISTICS]},
-                     .step = net->step,
-                     .tally = &net->metrics->tally,
-                     .class_weights = pass == &net->train ? net->class_weights : NULL,
-                     .label_sets = net->label_sets,
-                     .loader = pass->loader};
+    Binding binding = {
+        .graph = &pass->plan.graph,
+        .memory = {[MEMORY_POOL] = net->pool, [MEMORY_LASTING] = net->lasting, [MEMORY_ROUNDED] = (char *)net->rounded},
+        .tally = &net->metrics->tally,
+        .class_weights = pass == &net->train ? net->class_weights : NULL,
+        .label_sets = net->label_sets,
+        .loader = pass->loader};
+    for (StateArray array = 0; array < ARRAY_COUNT; array++)
+        binding.memory[MEMORY_STATE + array] = (char *)net->arrays[array];
+    return binding;
 }
 
-Update net_update(const Net *net) {
-    return (Update){.weights = net->arrays[ARRAY_WEIGHTS],
-                    .rounded = net->rounded,
-                    .velocity = net->arrays[ARRAY_VELOCITY],
-                    .variance = net->arrays[ARRAY_VARIANCE],
-                    .step = net->step,
-                    .optimizer = net->spec.optimizer};
+static void lower_pass(const Net *net, const Pass *pass, LaunchList *list) {
+    const StepState *steps[STREAM_COUNT] = {net->steps[STREAM_COMPUTE], net->steps[STREAM_COMMUNICATION]};
+    plan_lower(&pass->plan, net_binding(net, pass), steps, list, pass->op_launches);
 }
 
 static void launch_checksum(const Net *net, LaunchList *list, const Bucket *bucket) {
@@ -111,14 +105,15 @@ static void launch_checksum(const Net *net, LaunchList *list, const Bucket *buck
 /* All passes go into one list, so that all their kernels compile at once. */
 static LaunchList plan_launches(Net *net, Target target, char *scratch) {
     LaunchList list = {.target = target, .scratch = scratch};
-    set_step_launch(&list, &(SetStepArgs){.to = net->step});
-    net->set_step = (Span){0, list.count};
-    for (int i = 0; net->spec.train && i < net->spec.storage->bucket_count; i++)
-        launch_checksum(net, &list, &net->spec.storage->buckets[i]);
-    net->checksum = (Span){net->set_step.end, list.count};
-    plan_launch(&net->train.plan, net_binding(net, &net->train), &list, net->train.op_launches);
-    plan_launch(&net->validation.plan, net_binding(net, &net->validation), &list, net->validation.op_launches);
-    plan_launch(&net->test.plan, net_binding(net, &net->test), &list, net->test.op_launches);
+    for (StreamKind stream = 0; stream < STREAM_COUNT; stream++)
+        set_step_launch(&list, &(SetStepArgs){.to = net->steps[stream]});
+    net->set_steps = (Span){0, list.count};
+    for (int i = 0; net->spec.train && i < net->spec.parameters->bucket_count; i++)
+        launch_checksum(net, &list, &net->spec.parameters->buckets[i]);
+    net->checksum = (Span){net->set_steps.end, list.count};
+    lower_pass(net, &net->train, &list);
+    lower_pass(net, &net->validation, &list);
+    lower_pass(net, &net->test, &list);
     return list;
 }
 
@@ -141,8 +136,9 @@ size_t net_bytes(Target target, const NetSpec *spec) {
 
 static void pass_start(Net *net, Pass *pass) {
     if (pass->loader) loader_start(pass->loader, net->stream);
-    for (int i = 0; i < pass->plan.stretch_count; i++) {
-        Span ops = pass->plan.stretches[i].ops;
+    for (int i = 0; i < pass->plan.segment_count; i++) {
+        if (pass->plan.segments[i].stream != STREAM_COMPUTE) continue;
+        Span ops = pass->plan.segments[i].ops;
         Span launches = {pass->op_launches[ops.first].first, pass->op_launches[ops.end - 1].end};
         pass->graphs[i] = program_capture(net->program, launches);
     }
@@ -188,31 +184,42 @@ void net_free(Net *net) {
 }
 
 void net_upload(Net *net, const Snapshot *snapshot) {
-    const Storage *storage = net->spec.storage;
+    const ParameterTable *parameters = net->spec.parameters;
     for (StateArray array = 0; array < ARRAY_COUNT; array++)
         if (snapshot->arrays[array])
             stream_upload(net->stream, net->arrays[array], snapshot->arrays[array],
-                          (size_t)array_values(storage, array) * sizeof(float));
+                          (size_t)array_values(parameters, array) * sizeof(float));
     if (snapshot->rounded)
-        stream_upload(net->stream, net->rounded, snapshot->rounded, (size_t)storage->values * sizeof(uint16_t));
+        stream_upload(net->stream, net->rounded, snapshot->rounded, (size_t)parameters->values * sizeof(uint16_t));
 }
 
 void net_download(const Net *net, Snapshot *snapshot) {
     for (StateArray array = 0; array < ARRAY_COUNT; array++)
         if (snapshot->arrays[array])
             stream_download(net->stream, snapshot->arrays[array], net->arrays[array],
-                            (size_t)array_values(net->spec.storage, array) * sizeof(float));
+                            (size_t)array_values(net->spec.parameters, array) * sizeof(float));
+}
+
+void net_download_result(const Net *net, Snapshot *snapshot) {
+    stream_download(net->stream, snapshot->arrays[ARRAY_WEIGHTS], net_result(net),
+                    (size_t)net->spec.parameters->values * sizeof(float));
+}
+
+void net_set_step(const Net *net, StreamKind kind, const StepState *state, CUstream stream) {
+    program_run_with(net->program, net->set_steps.first + (int)kind, &(SetStepArgs){net->steps[kind], *state}, stream);
 }
 
 void net_begin(Net *net, const Pass *pass, const StepState *state) {
-    SetStepArgs args = {net->step, *state};
-    /* A worker that keeps its gradients to itself takes the mean over its own rows. */
-    if (net->spec.storage->local && state->samples) args.value.global_samples = state->samples;
-    program_run_with(net->program, net->set_step.first, &args, net->stream);
+    net_set_step(net, STREAM_COMPUTE, state, net->stream);
     loader_next(pass->loader, state, net->stream);
 }
 
-void net_run_stretch(Net *net, const Pass *pass, int stretch) { CU(cuGraphLaunch(pass->graphs[stretch], net->stream)); }
+void net_compute(Net *net, const Pass *pass) {
+    const Plan *plan = &pass->plan;
+    for (int i = 0; i < plan->segment_count; i++)
+        if (plan->graph.ops[plan->segments[i].ops.first].phase != PHASE_UPDATE)
+            CU(cuGraphLaunch(pass->graphs[i], net->stream));
+}
 
 void net_checksum(Net *net) { program_run(net->program, net->checksum, net->stream); }
 

@@ -1,5 +1,4 @@
 /* From a model's text to its layers. Shapes come later, in model.c. */
-#include "base/counting.h"
 #include "base/heap.h"
 #include "base/phrase.h"
 #include "base/text.h"
@@ -10,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_NAME = 60, MAX_CHANNELS = 1 << 20, MAX_SIDE = 1 << 14, MAX_WINDOW = 255 };
+enum { MAX_NAME = 60, MAX_SIDE = 1 << 14 };
 
 static const char BLANKS[] = " \t\r\v\f";
 
@@ -45,90 +44,53 @@ static bool read_earlier_layer(const Parser *parser, const char *name, int *inde
     return fail(parser->error, "no earlier layer is named '%s'%s", name, suggestion.advice);
 }
 
-static bool read_from(const Parser *parser, const char *value, Layer *layer) {
-    return read_earlier_layer(parser, value, &layer->from);
+static bool read_with(const Parser *parser, char *names, Layer *layer) {
+    int most = layer->type->most_with;
+    while (names) {
+        if (layer->input_count > most)
+            return fail(parser->error, "%s takes at most %d name%s", layer->type->name, most, plural(most));
+        if (!read_earlier_layer(parser, strsep(&names, ","), &layer->inputs[layer->input_count++])) return false;
+    }
+    return true;
 }
 
-static bool read_with(const Parser *parser, const char *value, Layer *layer) {
-    return read_earlier_layer(parser, value, &layer->with);
-}
+/* A line's keys are its type's attributes, and these two. */
+enum { KEY_FROM = MAX_ATTRIBUTES, KEY_WITH, KEY_COUNT };
 
-static bool read_out(const Parser *parser, const char *value, Layer *layer) {
-    layer->out = OUT_CLASSES;
-    return !strcmp(value, "classes") || text_to_int(value, 1, MAX_CHANNELS, &layer->out, parser->error);
-}
-
-static bool read_kernel(const Parser *parser, const char *value, Layer *layer) {
-    return text_to_int(value, 1, MAX_WINDOW, &layer->kernel, parser->error);
-}
-
-static bool read_stride(const Parser *parser, const char *value, Layer *layer) {
-    return text_to_int(value, 1, MAX_WINDOW, &layer->stride, parser->error);
-}
-
-static bool read_pad(const Parser *parser, const char *value, Layer *layer) {
-    return text_to_int(value, 0, MAX_WINDOW, &layer->pad, parser->error);
-}
-
-static bool read_bias(const Parser *parser, const char *value, Layer *layer) {
-    layer->no_bias = !strcmp(value, "no");
-    return layer->no_bias || !strcmp(value, "yes") || fail(parser->error, "'%s' is neither yes nor no", value);
-}
-
-static bool read_probability(const Parser *parser, const char *value, Layer *layer) {
-    double probability;
-    if (!text_to_real(value, 0, 1, &probability, parser->error)) return false;
-    layer->probability = (float)probability;
-    return layer->probability < 1 || fail(parser->error, "'%s' would drop everything; it must be below 1", value);
-}
-
-static bool read_init(const Parser *parser, const char *value, Layer *layer) {
-    static const char *const names[] = {[INIT_DEFAULT] = "default", [INIT_KAIMING] = "kaiming", [INIT_SMALL] = "small"};
-    for (layer->init = INIT_DEFAULT; layer->init <= INIT_SMALL; layer->init++)
-        if (!strcmp(value, names[layer->init])) return true;
-    return fail(parser->error, "'%s' is not default, kaiming or small", value);
-}
-
-static const struct {
-    const char *name;
-    bool (*read)(const Parser *parser, const char *value, Layer *layer);
-} keys[] = {{"from", read_from},     {"with", read_with},     {"out", read_out},
-            {"kernel", read_kernel}, {"stride", read_stride}, {"pad", read_pad},
-            {"bias", read_bias},     {"p", read_probability}, {"init", read_init}};
-
-enum { KEY_COUNT = COUNT_OF(keys) };
-
-static bool takes(const LayerType *type, const char *key) {
-    return !strcmp(key, "from") || text_is_among(key, type->required_keys) || text_is_among(key, type->optional_keys);
+static int find_key(const LayerType *type, const char *key) {
+    if (!strcmp(key, "from")) return KEY_FROM;
+    return type->most_with && !strcmp(key, "with") ? KEY_WITH : attribute_find(type->attributes, key);
 }
 
 static bool fail_unknown_key(const Parser *parser, const LayerType *type, const char *key) {
-    char known[128] = "";
-    for (int i = 0; i < KEY_COUNT; i++)
-        if (takes(type, keys[i].name)) PHRASE_ADD(known, " ", "%s=", keys[i].name);
+    char known[256] = "from=";
+    if (type->most_with) PHRASE_ADD(known, " ", "with=");
+    for (int i = 0; i < MAX_ATTRIBUTES && type->attributes[i].name; i++)
+        PHRASE_ADD(known, " ", "%s=", type->attributes[i].name);
     return fail(parser->error, "%s has no key '%s'; it takes %s", type->name, key, known);
 }
 
 static bool read_key(const Parser *parser, char *word, Layer *layer, bool given[KEY_COUNT]) {
-    const char *value = split_value(word);
+    char *value = split_value(word);
     if (!value) return fail(parser->error, "expected key=value, with no spaces, but found '%s'", word);
-    for (int i = 0; i < KEY_COUNT; i++) {
-        if (strcmp(word, keys[i].name) != 0 || !takes(layer->type, word)) continue;
-        if (given[i]) return fail(parser->error, "%s= is given twice", word);
-        given[i] = true;
-        return keys[i].read(parser, value, layer) || fail(parser->error, "%s: %s", word, parser->error->message);
-    }
-    return fail_unknown_key(parser, layer->type, word);
+    int key = find_key(layer->type, word);
+    if (key < 0) return fail_unknown_key(parser, layer->type, word);
+    if (given[key]) return fail(parser->error, "%s= is given twice", word);
+    given[key] = true;
+    bool good = key == KEY_FROM ? read_earlier_layer(parser, value, &layer->inputs[0])
+                : key == KEY_WITH
+                    ? read_with(parser, value, layer)
+                    : attribute_parse(&layer->type->attributes[key], value, &layer->values[key], parser->error);
+    return good || fail(parser->error, "%s: %s", word, parser->error->message);
 }
 
 static bool read_keys(Parser *parser, char *word, Layer *layer) {
     bool given[KEY_COUNT] = {0};
     for (; word; word = next_word(parser))
         if (!read_key(parser, word, layer, given)) return false;
-    for (int i = 0; i < KEY_COUNT; i++)
-        if (!given[i] && text_is_among(keys[i].name, layer->type->required_keys))
-            return fail(parser->error, "%s needs %s=", layer->type->name, keys[i].name);
-    return true;
+    if (layer->type->most_with && !given[KEY_WITH]) return fail(parser->error, "%s needs with=", layer->type->name);
+    const Attribute *missing = attributes_complete(layer->type->attributes, given, layer->values);
+    return !missing || fail(parser->error, "%s needs %s=", layer->type->name, missing->name);
 }
 
 static bool check_name(const Parser *parser, const char *name) {
@@ -143,9 +105,9 @@ static bool check_name(const Parser *parser, const char *name) {
 
 static const LayerType *find_type(const char *name, Error *error) {
     Suggestion suggestion = {.typed = name};
-    for (const LayerType *const *type = layer_types; *type; type++) {
-        if (!strcmp(name, (*type)->name)) return *type;
-        suggestion_consider(&suggestion, (*type)->name);
+    for (int i = 0; layer_type_at(i); i++) {
+        if (!strcmp(name, layer_type_at(i)->name)) return layer_type_at(i);
+        suggestion_consider(&suggestion, layer_type_at(i)->name);
     }
     error_set(error, STATUS_BAD_INPUT, "unknown layer '%.100s'%s", name, suggestion.advice);
     return NULL;
@@ -153,7 +115,7 @@ static const LayerType *find_type(const char *name, Error *error) {
 
 static bool read_layer(Parser *parser, const char *type) {
     Model *model = parser->model;
-    Layer layer = {.line = parser->line, .from = model->layer_count - 1, .with = -1, .probability = 0.5F};
+    Layer layer = {.line = parser->line, .inputs = {model->layer_count - 1}, .input_count = 1};
     layer.type = find_type(type, parser->error);
     if (!layer.type) return false;
     if (!model->layer_count) return fail(parser->error, "a line such as 'input 1x28x28' must come before the layers");
@@ -172,12 +134,12 @@ static bool read_input(Parser *parser) {
     char *c = next_word(parser), *h = c ? strchr(c, 'x') : NULL, *w = h ? strchr(h + 1, 'x') : NULL;
     if (!w || next_word(parser)) return fail(parser->error, "expected 'input CHANNELSxHEIGHTxWIDTH', such as 1x28x28");
     *h++ = *w++ = '\0';
-    if (!text_to_int(c, 1, MAX_CHANNELS, &model->input.c, parser->error) ||
+    if (!text_to_int(c, 1, MAX_LAYER_CHANNELS, &model->input.c, parser->error) ||
         !text_to_int(h, 1, MAX_SIDE, &model->input.h, parser->error) ||
         !text_to_int(w, 1, MAX_SIDE, &model->input.w, parser->error))
         return fail(parser->error, "input: %s", parser->error->message);
     *APPEND(model->layers, model->layer_count) =
-        (Layer){.type = &input_layer, .name = heap_format("input"), .line = parser->line, .from = -1, .with = -1};
+        (Layer){.type = &input_layer, .name = heap_format("input"), .line = parser->line};
     return true;
 }
 
@@ -221,7 +183,8 @@ static void name_layer(const Model *model, Layer *layer) {
 
 static bool is_read(const Model *model, int index) {
     for (int i = index + 1; i < model->layer_count; i++)
-        if (model->layers[i].from == index || model->layers[i].with == index) return true;
+        for (int j = 0; j < model->layers[i].input_count; j++)
+            if (model->layers[i].inputs[j] == index) return true;
     return index == model->layer_count - 1;
 }
 

@@ -13,6 +13,8 @@ static Optimizer with_defaults(Optimizer optimizer) {
 
 Schedule schedule_make(const Recipe *recipe, int32_t samples, int workers) {
     Schedule schedule = {.recipe = *recipe, .samples = samples, .global_batch = recipe->batch * workers};
+    schedule.recipe.accumulate = (int32_t)larger(recipe->accumulate, 1);
+    schedule.global_batch *= schedule.recipe.accumulate;
     schedule.recipe.optimizer = with_defaults(recipe->optimizer);
     schedule.epoch_steps = divide_up(samples, schedule.global_batch);
     schedule.steps = recipe->steps ? recipe->steps : recipe->epochs * schedule.epoch_steps;

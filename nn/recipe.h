@@ -7,6 +7,9 @@
 /* Cosine falls to 0 at the run's end. Step divides by 10 after each third of it. Both start after the warm-up. */
 typedef enum { SCHEDULE_CONSTANT, SCHEDULE_COSINE, SCHEDULE_STEP } RateSchedule;
 
+/* Which parameters weight decay applies to: all, or all but biases, scales and embeddings. */
+typedef enum { DECAY_ALL, DECAY_MATRICES } Decay;
+
 typedef struct {
     int32_t batch;  /* per worker */
     int32_t epochs; /* counts only where `steps` is 0 */
@@ -17,6 +20,12 @@ typedef struct {
     double learning_rate, warmup_epochs;
     RateSchedule schedule;
     float label_smoothing;
+
+    const char *freeze;        /* NULL, or patterns between commas for the parameters that are not trained */
+    float backbone_rate_scale; /* of the learning rate of all but the last layer; 0 counts as 1 */
+    Decay decay;
+    float clip_norm;    /* the most that the norm of the whole gradient may be; 0: no limit */
+    int32_t accumulate; /* batches for each worker in a step; 0 counts as 1 */
 
     bool no_shuffle;
     int augment; /* what the data set was opened with */

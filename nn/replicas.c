@@ -14,14 +14,14 @@ Replicas replicas_plan(const DeviceSet *devices, int32_t batch, const int32_t *s
     return replicas;
 }
 
-static NetSpec with_rows(NetSpec spec, int32_t rows, int32_t most_rows) {
+static NetSpec spec_for(NetSpec spec, const Device *device, int32_t rows) {
+    spec.graph.rank = device->index;
     spec.graph.rows = rows;
-    spec.graph.factor_rows = most_rows;
     return spec;
 }
 
 static size_t bytes_for(const Device *device, const NetSpec *spec, int32_t rows) {
-    NetSpec sized = with_rows(*spec, rows, rows);
+    NetSpec sized = spec_for(*spec, device, rows);
     return net_bytes(device->target, &sized);
 }
 
@@ -35,7 +35,8 @@ static size_t room_on(const DeviceSet *devices, const Device *device) {
 /* Leaves a twentieth for the kernels' code, and for the exchange as much again as the gradients take. */
 static int32_t largest_batch(const Device *device, const NetSpec *spec, size_t room_bytes, int32_t too_many) {
     size_t spare_bytes = room_bytes / 20;
-    if (spec->train && !spec->storage->local) spare_bytes += (size_t)spec->storage->gradient_values * sizeof(float);
+    if (spec->train && !spec->parameters->local)
+        spare_bytes += (size_t)spec->parameters->gradient_values * sizeof(float);
     int32_t fits = 0;
     while (fits + 1 < too_many) {
         int32_t middle = fits + (too_many - fits) / 2;
@@ -76,7 +77,7 @@ typedef struct {
 static void build_net(const Device *device, void *shared) {
     Building *building = shared;
     Replicas *replicas = building->replicas;
-    NetSpec spec = with_rows(*building->spec, replicas->shards[device->index].rows, replicas->most_rows);
+    NetSpec spec = spec_for(*building->spec, device, replicas->shards[device->index].rows);
     Net *net = replicas->nets[device->index] = net_create(device, &spec, &building->errors[device->index]);
     if (net) net_upload(net, building->start);
 }
@@ -128,7 +129,7 @@ static void evaluate_shards(const Device *device, void *shared) {
         StepState state = shard_state(replicas->shards[device->index], global_batch, first, samples);
         if (!state.samples) break;
         net_begin(net, &net->test, &state);
-        net_run_stretch(net, &net->test, 0);
+        net_compute(net, &net->test);
         if (run->probabilities) fetch_probabilities(net, &state, run->probabilities);
     }
     stream_download(net->stream, &run->metrics[device->index], net->metrics, sizeof(StepMetrics));

@@ -9,25 +9,11 @@
 
 enum { PIECE_VALUES = 1 << 18 }; /* about what is worth a thread */
 
-bool optimizer_keeps(const Optimizer *optimizer, StateArray array) {
-    if (array == ARRAY_VELOCITY) return optimizer && (optimizer->adamw || optimizer->momentum != 0);
-    return array != ARRAY_VARIANCE || (optimizer && optimizer->adamw);
-}
-
-int64_t array_values(const Storage *storage, StateArray array) {
-    return array == ARRAY_STATISTICS ? storage->statistic_values : storage->values;
-}
-
-/* Where the values of a parameter themselves are. */
-static StateArray array_of(const Parameter *parameter) {
-    return parameter->role == PARAMETER_STATISTIC ? ARRAY_STATISTICS : ARRAY_WEIGHTS;
-}
-
-Snapshot snapshot_create(const Model *model, const Storage *storage, const Optimizer *optimizer) {
-    Snapshot snapshot = {.model = model, .storage = storage};
+Snapshot snapshot_create(const ParameterTable *parameters, bool with_state) {
+    Snapshot snapshot = {.model = parameters->model, .parameters = parameters};
     for (StateArray array = 0; array < ARRAY_COUNT; array++)
-        if (optimizer_keeps(optimizer, array))
-            snapshot.arrays[array] = NEW(float, (size_t)array_values(storage, array));
+        if (array == ARRAY_WEIGHTS || (with_state && array_values(parameters, array)))
+            snapshot.arrays[array] = NEW(float, (size_t)array_values(parameters, array));
     return snapshot;
 }
 
@@ -61,7 +47,7 @@ static float draw(const PolarTables *tables, Distribution start, uint64_t bits) 
     return start.centre + start.spread * x;
 }
 
-/* A walk over one parameter, shared among the cores by rows. It draws the values unless it copies them. */
+/* Moves one parameter between the two layouts, or draws its first values. The cores share it by rows. */
 typedef struct {
     const Parameter *parameter;
     const ParameterSlot *slot;
@@ -71,55 +57,64 @@ typedef struct {
     const PolarTables *tables;
     uint64_t key;
     int32_t piece_rows;
-} Walk;
+} Transfer;
 
-static void walk_row(const Walk *walk, int64_t row) {
-    const Parameter *parameter = walk->parameter;
+static void transfer_row(const Transfer *transfer, int64_t row) {
+    const Parameter *parameter = transfer->parameter;
     for (int64_t pixel = 0; pixel < parameter->pixels; pixel++) {
-        float *stored = walk->stored + row * walk->slot->row_pitch + pixel * walk->slot->channel_pitch;
+        float *stored = transfer->stored + row * transfer->slot->row_pitch + pixel * transfer->slot->channel_pitch;
         for (int64_t channel = 0; channel < parameter->channels; channel++) {
             int64_t index = (row * parameter->channels + channel) * parameter->pixels + pixel;
-            if (walk->to) walk->to[index] = stored[channel];
-            else if (walk->from) stored[channel] = walk->from[index];
-            else stored[channel] = draw(walk->tables, parameter->start, random_draw(walk->key, (uint64_t)index));
+            if (transfer->to) transfer->to[index] = stored[channel];
+            else if (transfer->from) stored[channel] = transfer->from[index];
+            else
+                stored[channel] = draw(transfer->tables, parameter->start, random_draw(transfer->key, (uint64_t)index));
         }
     }
 }
 
-static void walk_piece(int piece, void *shared) {
-    const Walk *walk = shared;
-    int64_t first = (int64_t)piece * walk->piece_rows, end = smaller(first + walk->piece_rows, walk->parameter->rows);
-    for (int64_t row = first; row < end; row++) walk_row(walk, row);
+static void transfer_piece(int piece, void *shared) {
+    const Transfer *transfer = shared;
+    int64_t first = (int64_t)piece * transfer->piece_rows,
+            end = smaller(first + transfer->piece_rows, transfer->parameter->rows);
+    for (int64_t row = first; row < end; row++) transfer_row(transfer, row);
 }
 
-static void walk_parameter(const Snapshot *snapshot, StateArray array, int parameter, Walk walk) {
-    walk.parameter = &snapshot->model->parameters[parameter];
-    walk.slot = &snapshot->storage->slots[parameter];
-    walk.stored = snapshot->arrays[array] + walk.slot->first;
-    walk.piece_rows = (int32_t)divide_up(PIECE_VALUES, walk.slot->row_pitch);
-    parallel_for((int)divide_up(walk.parameter->rows, walk.piece_rows), walk_piece, &walk);
+static void transfer_parameter(const Snapshot *snapshot, StateArray array, int parameter, Transfer transfer) {
+    transfer.parameter = &snapshot->model->parameters[parameter];
+    transfer.slot = &snapshot->parameters->slots[parameter];
+    transfer.stored = snapshot->arrays[array] + transfer.slot->first;
+    transfer.piece_rows = (int32_t)divide_up(PIECE_VALUES, transfer.slot->row_pitch);
+    parallel_for((int)divide_up(transfer.parameter->rows, transfer.piece_rows), transfer_piece, &transfer);
 }
 
 void snapshot_draw(Snapshot *snapshot, uint64_t seed, int first) {
     PolarTables *tables = polar_tables();
     for (int i = first; i < snapshot->model->parameter_count; i++)
-        walk_parameter(snapshot, array_of(&snapshot->model->parameters[i]), i,
-                       (Walk){.tables = tables, .key = random_key(seed, RANDOM_WEIGHTS, (uint64_t)i)});
+        transfer_parameter(snapshot, ARRAY_WEIGHTS, i,
+                           (Transfer){.tables = tables, .key = random_key(seed, RANDOM_WEIGHTS, (uint64_t)i)});
     free(tables);
 }
 
 void snapshot_set(Snapshot *snapshot, StateArray array, int parameter, const float *values) {
-    walk_parameter(snapshot, array, parameter, (Walk){.from = values});
+    transfer_parameter(snapshot, array, parameter, (Transfer){.from = values});
 }
 
 void snapshot_get(const Snapshot *snapshot, StateArray array, int parameter, float *values) {
-    walk_parameter(snapshot, array, parameter, (Walk){.to = values});
+    transfer_parameter(snapshot, array, parameter, (Transfer){.to = values});
+}
+
+void snapshot_start_average(Snapshot *snapshot) {
+    size_t count = (size_t)array_values(snapshot->parameters, ARRAY_AVERAGE);
+    if (count)
+        snapshot->arrays[ARRAY_AVERAGE] =
+            memcpy(NEW(float, count), snapshot->arrays[ARRAY_WEIGHTS], count * sizeof(float));
 }
 
 bool snapshot_is_finite(const Snapshot *snapshot) {
     bool finite = true;
     for (StateArray array = 0; array < ARRAY_COUNT; array++) {
-        int64_t count = snapshot->arrays[array] ? array_values(snapshot->storage, array) : 0;
+        int64_t count = snapshot->arrays[array] ? array_values(snapshot->parameters, array) : 0;
         for (int64_t i = 0; i < count; i++) finite &= isfinite(snapshot->arrays[array][i]) != 0;
     }
     return finite;
@@ -127,11 +122,11 @@ bool snapshot_is_finite(const Snapshot *snapshot) {
 
 static void round_piece(int piece, void *shared) {
     Snapshot *snapshot = shared;
-    int64_t first = (int64_t)piece * PIECE_VALUES, end = smaller(first + PIECE_VALUES, snapshot->storage->values);
+    int64_t first = (int64_t)piece * PIECE_VALUES, end = smaller(first + PIECE_VALUES, snapshot->parameters->values);
     for (int64_t i = first; i < end; i++) snapshot->rounded[i] = bf16_from_float(snapshot->arrays[ARRAY_WEIGHTS][i]);
 }
 
 void snapshot_round(Snapshot *snapshot) {
-    snapshot->rounded = heap_resize(snapshot->rounded, (size_t)snapshot->storage->values, sizeof *snapshot->rounded);
-    parallel_for((int)divide_up(snapshot->storage->values, PIECE_VALUES), round_piece, snapshot);
+    snapshot->rounded = heap_resize(snapshot->rounded, (size_t)snapshot->parameters->values, sizeof *snapshot->rounded);
+    parallel_for((int)divide_up(snapshot->parameters->values, PIECE_VALUES), round_piece, snapshot);
 }

@@ -1,23 +1,22 @@
 /* A model's parameters and the optimizer's state for them on the host, laid out as on a device. */
 #pragma once
 
-#include "nn/plan/storage.h"
-
-typedef enum { ARRAY_WEIGHTS, ARRAY_VELOCITY, ARRAY_VARIANCE, ARRAY_STATISTICS, ARRAY_COUNT } StateArray;
+#include "nn/parameters.h"
 
 typedef struct {
     const Model *model;
-    const Storage *storage;
-    float *arrays[ARRAY_COUNT]; /* NULL for optimizer state that is absent, which stands for zeros */
+    const ParameterTable *parameters;
+    float *arrays[ARRAY_COUNT]; /* NULL for state that is absent */
     uint16_t *rounded;          /* NULL until snapshot_round() */
 } Snapshot;
 
-/* All zeros, with the state that `optimizer` keeps, unless that is NULL. Borrows the model and the storage. */
-Snapshot snapshot_create(const Model *model, const Storage *storage, const Optimizer *optimizer);
+/* All zeros: the weights and, `with_state`, every other array that the table has. Borrows the table. */
+Snapshot snapshot_create(const ParameterTable *parameters, bool with_state);
 void snapshot_free(Snapshot *snapshot);
 
-bool optimizer_keeps(const Optimizer *optimizer, StateArray array);
-int64_t array_values(const Storage *storage, StateArray array);
+static inline bool snapshot_holds(const Snapshot *snapshot, StateArray array, int parameter) {
+    return snapshot->arrays[array] && array_holds(snapshot->parameters, array, parameter);
+}
 
 /* Gives first values to the parameters from number `first` on. They depend on nothing but the seed and the model. */
 void snapshot_draw(Snapshot *snapshot, uint64_t seed, int first);
@@ -25,6 +24,9 @@ void snapshot_draw(Snapshot *snapshot, uint64_t seed, int first);
 /* One parameter's part of an array, from and to PyTorch's layout. */
 void snapshot_set(Snapshot *snapshot, StateArray array, int parameter, const float *values);
 void snapshot_get(const Snapshot *snapshot, StateArray array, int parameter, float *values);
+
+/* If the table keeps a moving average, starts it as a copy of the weights. */
+void snapshot_start_average(Snapshot *snapshot);
 
 bool snapshot_is_finite(const Snapshot *snapshot);
 

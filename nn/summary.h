@@ -1,15 +1,17 @@
 /* A plan in words and figures, for people. Making one needs no device. */
 #pragma once
 
-#include "comm/exchange.h"
-#include "nn/model.h"
+#include "nn/parameters.h"
+
+#include <stdio.h>
 
 typedef struct {
-    char layer[64];      /* its name, or its type and line */
+    char layer[64];      /* its name, or its type and line; or the bucket */
     char name[128];      /* the operation and what was fused into it, such as "conv+bias+pool+relu" */
     char shape[96];      /* such as "64x112x112 -> 128x56x56" */
-    bool backward;       /* it comes after the loss */
-    int stretch;         /* the CUDA graph that it is part of */
+    const char *pass;    /* forward, backward or update */
+    bool communicates;   /* it runs on the communication stream */
+    int segment;         /* of the plan */
     double flops, bytes; /* the least arithmetic and memory traffic that it needs */
     double ms;           /* in a profile only */
 } OperationSummary;
@@ -18,9 +20,10 @@ typedef struct {
     char layers[144]; /* such as "conv5 to conv3" */
     int64_t values;   /* stored, so with padding */
     bool factored, read_as_fp32;
+    const char *scheme;
 } BucketSummary;
 
-/* Device memory of one worker, without the data set, the exchange's buffers and the kernels' scratch. */
+/* Device memory of one worker, without the data set, the communicator's buffers and the kernels' scratch. */
 typedef struct {
     size_t weights_bytes, optimizer_bytes, gradients_bytes, activations_bytes, total_bytes;
 } MemorySummary;
@@ -28,24 +31,24 @@ typedef struct {
 typedef struct {
     OperationSummary *operations;
     BucketSummary *buckets; /* in the order in which they leave */
-    int operation_count, bucket_count, stretch_count;
+    int operation_count, bucket_count;
     MemorySummary memory;
     double flops; /* of one worker's step */
 } Summary;
 
 typedef struct {
-    int32_t batch; /* per worker */
+    Recipe recipe;
     int workers;
     Precision precision;
-    Optimizer optimizer;
     ExchangeOptions exchange;
     bool no_fusion;
+    FILE *listing; /* if not NULL, the whole graph is written to it, an operation a line */
 } SummaryRequest;
 
-/* Of a training step of a resolved model. */
+/* Of worker 0's training step of a resolved model. */
 bool summary_make(const Model *model, const SummaryRequest *request, Summary *summary, Error *error);
 void summary_free(Summary *summary);
 
 /* The same, of a plan that exists. */
 struct Plan;
-Summary summary_of(const struct Plan *plan, const Optimizer *optimizer);
+Summary summary_of(const struct Plan *plan);

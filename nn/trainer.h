@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "comm/exchange.h"
 #include "data/dataset.h"
+#include "nn/parameters.h"
 #include "nn/recipe.h"
 #include "nn/summary.h"
 

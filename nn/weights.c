@@ -7,14 +7,10 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *const SUFFIXES[ARRAY_COUNT] = {"", ":velocity", ":variance", ""};
+static const char *const SUFFIXES[ARRAY_COUNT] = {"", ":velocity", ":variance", ":average"};
 
 /* PyTorch's BatchNorm has this buffer, and load_state_dict() asks for it, though nothing here depends on it. */
 static const char COUNTER[] = ".num_batches_tracked";
-
-static bool holds(const Snapshot *snapshot, StateArray array, const Parameter *parameter) {
-    return snapshot->arrays[array] && (array == ARRAY_STATISTICS) == (parameter->role == PARAMETER_STATISTIC);
-}
 
 typedef struct {
     char text[MAX_STORED_RANK * 21];
@@ -50,7 +46,7 @@ static bool load_tensor(const StoredTensor *tensor, Snapshot *snapshot, StateArr
 static bool load_parameter(const WeightsFile *file, Snapshot *snapshot, int index, Error *error) {
     const Parameter *parameter = &snapshot->model->parameters[index];
     for (StateArray array = 0; array < ARRAY_COUNT; array++) {
-        if (!holds(snapshot, array, parameter)) continue;
+        if (!snapshot_holds(snapshot, array, index)) continue;
         const StoredTensor *tensor = weights_file_find(file, parameter->name, SUFFIXES[array]);
         if (!tensor)
             return fail(error, "it has no tensor %s%s, but names such as %.100s", parameter->name, SUFFIXES[array],
@@ -133,7 +129,7 @@ void weights_draft(Safetensors *draft, const Snapshot *snapshot, int64_t steps) 
         const Parameter *parameter = &model->parameters[i];
         const Layer *layer = &model->layers[parameter->layer];
         for (StateArray array = 0; array < ARRAY_COUNT; array++)
-            if (holds(snapshot, array, parameter)) draft_parameter(draft, snapshot, array, i);
+            if (snapshot_holds(snapshot, array, i)) draft_parameter(draft, snapshot, array, i);
         if (parameter->role == PARAMETER_STATISTIC && i == layer->first_parameter + layer->parameter_count - 1)
             draft_counter(draft, layer, steps);
     }

@@ -142,7 +142,7 @@ const StoredTensor *weights_file_find(const WeightsFile *file, const char *name,
 
 int32_t weights_file_classes(const WeightsFile *file, const Model *model) {
     for (const Layer *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
-        if (layer->out != OUT_CLASSES) continue;
+        if (!layer_makes_classes(layer)) continue;
         const StoredTensor *tensor = weights_file_find(file, layer->name, ".weight");
         if (tensor && tensor->rank && tensor->sizes[0] >= 1 && tensor->sizes[0] <= MAX_CLASSES)
             return (int32_t)tensor->sizes[0];

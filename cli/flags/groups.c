@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "cli/report/table.h"
-#include "comm/exchange.h"
+#include "nn/parameters.h"
 
 static const Option devices[] = {
     {"devices", "0,2|all|sim",
@@ -23,14 +23,14 @@ const OptionGroup device_options = {"Devices", devices};
 
 const char *sync_name(Sync sync) {
     static const char *const names[] = {
-        [SYNC_AUTO] = "auto", [SYNC_RING] = "ring", [SYNC_CHIEF] = "chief", [SYNC_NONE] = "none"};
+        [SYNC_AUTO] = "auto", [SYNC_RING] = "ring", [SYNC_CHIEF] = "chief", [SYNC_DDP] = "ddp", [SYNC_NONE] = "none"};
     return names[sync];
 }
 
 static const Option exchange[] = {
     {"sync", SYNC_CHOICES,
-     "How gradients are exchanged: the fastest exact scheme, the textbook ring all-reduce, through worker 0, or not "
-     "at all",
+     "How gradients are exchanged: the fastest exact scheme, the textbook ring all-reduce, through worker 0, what "
+     "PyTorch's DistributedDataParallel sends, or not at all",
      FIELD(ExchangeOptions, sync), .initial = "auto"},
     {"transport", "auto|peer|host", "How bytes travel: by peer copies, or through pinned host memory",
      FIELD(ExchangeOptions, transport), .initial = "auto"},

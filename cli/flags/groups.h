@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cli/flags/option.h"
-#include "comm/exchange.h"
+#include "nn/parameters.h"
 
-#define SYNC_CHOICES "auto|ring|chief|none" /* in the order of Sync */
+#define SYNC_CHOICES "auto|ring|chief|ddp|none" /* in the order of Sync */
 const char *sync_name(Sync sync);
 
 extern const OptionGroup device_options;   /* fills a DeviceRequest: devices, workers, split, machine, kernels */

@@ -1,4 +1,4 @@
-// The stages of epilogue.h for one thread, which keeps to eight channels and takes pixel after pixel:
+// The epilogue for one thread, which keeps to eight channels and takes pixel after pixel:
 //
 //     Output output(args.epilogue, first_channel / VECTOR);
 //     output.write(pixel, floats);                                       the simple way
@@ -8,13 +8,11 @@
 //
 // Pixels are numbered through the whole batch. A kernel that pools calls pool() before finish(), and numbers the
 // pooled pixels. One that sums ends with store_warp_sums() or store_block_sums().
-// epilogue_define() says at compile time which stages there are, so the others cost nothing.
+// epilogue_define() says at compile time which parts there are, so the others cost nothing.
 #pragma once
 
-#include "cu/epilogue/epilogue.h"
+#include "cu/epilogue/program.cuh"
 #include "cu/maximum.cuh"
-
-constexpr uint32_t PIXEL_VECTORS = EPILOGUE_C / VECTOR;
 
 // The pixel at `place` (2 * row + column) in the 2x2 window of a pooled pixel, in an image of half width HALF_W.
 template <uint32_t HALF_W> INLINE uint32_t window_pixel(uint32_t pooled, uint32_t place) {
@@ -30,21 +28,35 @@ INLINE Vector unpooled(const Vector &value, uint32_t choices, uint32_t place) {
 struct Output {
     static constexpr uint32_t PLACES = WITH_UNPOOL ? 4 : 1;
 
-    // What the stages read from memory for one pixel.
+    // The registers of an Output and of one pixel's Operands. Kernels plan by them how many pixels to keep in flight.
+    static constexpr uint32_t REGISTERS = EpilogueProgram::REGISTERS + 2 * VECTOR * WITH_SUMS;
+    static constexpr uint32_t OPERAND_REGISTERS =
+        EpilogueProgram::OPERAND_REGISTERS + WITH_PARTNER * PLACES * VECTOR_REGISTERS;
+
+    // What is read from memory for one pixel.
     struct Operands {
-        Vector addend, partner[PLACES];
-        uint32_t gate, choices;
+        EpilogueProgram::Operands program;
+        Vector partner[PLACES];
+        uint32_t choices;
     };
 
     const Epilogue &epilogue;
+    EpilogueProgram program;
     uint32_t vector, counted_pixels = 0;
     uint32_t choices = 0; // of the last pool(), in its lower half
     Floats bias = {}, sums = {}, products = {};
 
-    METHOD Output(const Epilogue &epilogue, uint32_t vector) : epilogue(epilogue), vector(vector) {
-        if (WITH_BIAS) bias = load_floats(epilogue.bias, vector);
+    METHOD Output(const Epilogue &epilogue, uint32_t vector) : epilogue(epilogue) {
+        select(vector);
         if (WITH_FILLER)
             counted_pixels = epilogue.step->samples * (epilogue.shape.h * epilogue.shape.w / (WITH_POOL ? 4 : 1));
+    }
+
+    // Turns to other channels, which may lie past the last. The sums go on as they are.
+    METHOD void select(uint32_t new_vector) {
+        vector = new_vector;
+        if (WITH_BIAS) bias = load_floats(epilogue.bias, min(vector, PIXEL_VECTORS - 1));
+        program.select(epilogue.program, min(vector, PIXEL_VECTORS - 1));
     }
 
     METHOD uint32_t at(uint32_t pixel) const { return pixel * PIXEL_VECTORS + vector; }
@@ -72,8 +84,7 @@ struct Output {
 
     METHOD Operands fetch(uint32_t pixel) const {
         Operands operands = {};
-        if (WITH_ADD) operands.addend = load_vector(epilogue.addend, at(pixel));
-        if (WITH_GATE) operands.gate = epilogue.gate[at(pixel)];
+        program.fetch(epilogue.program, pixel, vector, operands.program);
         if (WITH_UNPOOL) operands.choices = epilogue.unpool_choices[at(pixel)];
 #pragma unroll
         for (int place = 0; place < (WITH_PARTNER ? (int)PLACES : 0); place++)
@@ -84,16 +95,12 @@ struct Output {
     // Brings the masks that fetch() will read into L2, for the vectors of a pixel from `first_vector` on. They are too
     // small to keep memory busy, so a late fetch of them is pure latency. Prefetching the tensors too gains nothing.
     METHOD void prefetch_masks(uint32_t pixel, uint32_t first_vector) const {
-        if (WITH_GATE) prefetch(epilogue.gate + (pixel * PIXEL_VECTORS + first_vector));
+        program.prefetch_masks(epilogue.program, pixel * PIXEL_VECTORS + first_vector);
         if (WITH_UNPOOL) prefetch(epilogue.unpool_choices + (pixel * PIXEL_VECTORS + first_vector));
     }
 
     METHOD void finish(uint32_t pixel, Vector value, const Operands &operands) {
-        if (WITH_ADD && !ADD_LATE) value = add(value, operands.addend);
-        if (WITH_RELU) value = rectify(value);
-        if (WITH_MASK) epilogue.relu_mask[at(pixel)] = nonzero_bits(value);
-        if (WITH_ADD && ADD_LATE) value = add(value, operands.addend);
-        if (WITH_GATE) value = keep<1>(value, operands.gate);
+        value = program.run(epilogue.program, pixel, vector, value, operands.program, operands.partner[0]);
         bool counted = !WITH_FILLER || pixel < counted_pixels;
 #pragma unroll
         for (uint32_t place = 0; place < PLACES; place++) {

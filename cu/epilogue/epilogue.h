@@ -1,48 +1,114 @@
 /* What happens to a tensor's values on their way out of the kernel that made them.
  *
  * A training step is mostly memory traffic, so no cheap layer gets a pass of its own if it can ride on another's.
- * Every kernel that makes an activation or its gradient ends in the same stages, each optional, in this order:
+ * Every kernel that makes an activation or its gradient ends in the same epilogue, of which each part is optional:
  *
- *     bias -> pool -> add -> relu -> gate -> unpool -> store -> sums
+ *     bias -> pool -> program -> unpool -> store -> sums
  *
- * A forward convolution may take bias, pool and relu. The data gradient above it then takes gate (ReLU's gradient),
- * unpool (the pool's) and sums (the bias's). Values are rounded to `precision` after bias and after add. */
+ * The program is a few instructions, each of which changes the running value. A convolution followed by GELU ends in
+ * `store, gelu`, and the data gradient of the next one in `gelu dx`, which reads what was stored. The parts around the
+ * program are fixed because they change which thread holds which value. Values are rounded to `precision` after the
+ * bias and after each instruction, so fusing never changes a result. */
 #pragma once
 
-#include "cu/types.h"
+#include "cu/random.h"
+
+/* v is the running value. */
+typedef enum {
+    OPCODE_NONE,
+    OPCODE_ADD,      /* v + operand */
+    OPCODE_MUL,      /* v * operand */
+    OPCODE_SCALE,    /* v * constant */
+    OPCODE_AFFINE,   /* v * affine[0][channel] + affine[1][channel] */
+    OPCODE_FUNCTION, /* function(v), for an entry of cu/pointwise.h */
+
+    /* v * function'(x). x is the operand or, if there is an `affine`, what OPCODE_AFFINE makes of the operand. */
+    OPCODE_FUNCTION_GRADIENT,
+
+    /* max(v, 0), where NaN stays NaN. ReLU's derivative is 0 or 1, so its gradient needs no x, only a mask: a byte for
+     * each vector, with bit i set where channel i is not zero. The operand is that mask. The first may go without. */
+    OPCODE_RELU,
+    OPCODE_RELU_GRADIENT,
+
+    /* Zeroes v with probability `constant` and scales the rest. The operand is the StepState. The mask is drawn from
+     * the seed, the step, `key` and the place in the global batch, so the gradient is the same instruction. With any
+     * `broadcast` there is one draw for each image, which is stochastic depth. */
+    OPCODE_DROPOUT,
+
+    OPCODE_STORE, /* writes v to the operand */
+} Opcode;
+
+/* The axes along which an operand repeats. One that repeats across images is a parameter, and is fp32. One that
+ * repeats across channels is stored as the first of a vector. */
+enum { ACROSS_IMAGES = 1, ACROSS_PIXELS = 2, ACROSS_CHANNELS = 4 };
+
+typedef struct {
+    uint8_t opcode, function, broadcast;
+    uint32_t key;
+    float constant;
+    void *operand;
+    const float *affine; /* [2][c] */
+} Instruction;
+
+enum { MAX_INSTRUCTIONS = 6 };
 
 typedef struct {
     Shape shape; /* of the values that come in */
     Precision precision;
-    bool pool, relu, add_late;
+    int32_t padding; /* how many of the last channels only fill a vector. The program keeps them zero */
 
     const float *bias; /* [c] */
 
-    /* pool: the largest of each 2x2 window, the first on a tie; h and w must be even. Each vector notes its winners
-     * in one word, 2 * row + column in bits 2i and 2i + 1 for channel i, unless pool_choices is NULL. */
+    /* The largest of each 2x2 window, the first on a tie; h and w must be even. Each vector notes its winners in one
+     * word, 2 * row + column in bits 2i and 2i + 1 for channel i, unless pool_choices is NULL. */
+    bool pool;
     uint16_t *pool_choices;
 
-    const void *addend; /* with add_late, it comes just after relu */
+    Instruction program[MAX_INSTRUCTIONS]; /* up to the first OPCODE_NONE */
 
-    /* relu: NaN stays NaN. Each vector notes in one byte, bit i for channel i, which results are not zero, unless
-     * relu_mask is NULL. gate: zeroes the values whose bit in such a mask is clear. */
-    uint8_t *relu_mask;
-    const uint8_t *gate;
-
-    /* unpool: sends each value to the winner of its 2x2 window and zeros to the others. Never together with pool. */
+    /* Sends each value to the winner of its 2x2 window and zeros to the others. Never together with pool. */
     const uint16_t *unpool_choices;
 
     void *out; /* NULL where only the sums are wanted */
 
-    /* sums: per channel, over the stored values v of the first step->samples images (of all, if step is NULL).
+    /* Per channel, over the stored values v of the first step->samples images (of all, if step is NULL).
      * sums[c] = sum of v. products[c], only beside sums, = sum of v * partner, or of v * v without a partner. */
     float *sums, *products;
     const void *partner;
     const StepState *step;
 } Epilogue;
 
-/* An epilogue on its own, for stages that found no kernel to ride on. `in` may be the same as `epilogue.out`
- * without pool and unpool. */
+/* Which values OPCODE_DROPOUT keeps. */
+typedef struct {
+    uint64_t key;
+    int64_t first_image; /* of this shard, in the global batch */
+    uint32_t threshold;  /* a value is dropped if its 16 random bits lie below this */
+    float scale;
+} DropoutRule;
+
+SHARED_INLINE DropoutRule dropout_rule(const Instruction *dropout) {
+    const StepState *step = (const StepState *)dropout->operand;
+    DropoutRule rule = {random_draw(random_key(step->seed, RANDOM_DROPOUT, step->step), dropout->key),
+                        step->first_position, (uint32_t)(dropout->constant * 65536), 1 / (1 - dropout->constant)};
+    return rule;
+}
+
+/* Drops or scales the values of the shard's vector number `vector`. Each draw decides four of them. */
+SHARED_INLINE void dropout_vector(const DropoutRule *rule, int64_t image_vectors, int64_t vector, float *values) {
+    for (int half = 0; half < 2; half++) {
+        uint64_t bits = random_draw(rule->key, 2 * (rule->first_image * image_vectors + vector) + half);
+        for (int i = 4 * half; i < 4 * half + 4; i++, bits >>= 16)
+            values[i] = (bits & 0xffff) < rule->threshold ? 0 : values[i] * rule->scale;
+    }
+}
+
+/* What all values of the shard's image number `image` are multiplied by. */
+SHARED_INLINE float dropout_image_factor(const DropoutRule *rule, int64_t image) {
+    return (random_draw(rule->key, rule->first_image + image) & 0xffff) < rule->threshold ? 0 : rule->scale;
+}
+
+/* An epilogue on its own, for work that found no kernel to ride on. `in` may be NULL, which stands for zeros. Without
+ * pool and unpool it may be the same as `epilogue.out`. */
 typedef struct {
     const void *in;
     Epilogue epilogue;
@@ -80,6 +146,9 @@ void map_launch(LaunchList *list, const MapArgs *args);
 /* The least memory traffic of an epilogue, for a reference's `bytes`. */
 double epilogue_bytes(const Epilogue *epilogue);
 
+/* How many tensors of the values' own size it reads. Each takes a vector of registers for every pixel in flight. */
+int epilogue_fetched_tensors(const Epilogue *epilogue);
+
 /* Adds the constants that cu/epilogue/epilogue.cuh needs. */
 void epilogue_define(Launch *launch, const Epilogue *epilogue);
 
@@ -95,7 +164,7 @@ typedef struct {
 
 void epilogue_stream(LaunchList *list, StreamKernel kernel);
 
-/* What a matrix kernel can do beyond the stages that take one vector at a time. */
+/* What a matrix kernel can do beyond the program, which takes one vector at a time. */
 typedef struct {
     bool pool;    /* it holds whole 2x2 windows */
     int sum_rows; /* it can write this many rows of partial sums, [row][c], every one in full; 0: it cannot sum */
@@ -117,14 +186,13 @@ void epilogue_complete(LaunchList *list, const EpilogueParts *parts);
 void merge_launch(LaunchList *list, const MergeArgs *args);
 void add_rows_launch(LaunchList *list, const AddRowsArgs *args);
 
-/* The epilogue on the host. */
-
+/* The CPU reference. */
 void map_reference(const void *args); /* MapArgs */
 
 /* Writes all values of one image of the epilogue's shape. */
 typedef void ImageSource(const void *context, int image, float *values);
 
-/* How the other references end: takes each image in turn from `source` and through the stages. */
+/* How the other references end: takes each image in turn from `source` and through the epilogue. */
 void epilogue_run(const Epilogue *epilogue, ImageSource *source, const void *context);
 
 #endif

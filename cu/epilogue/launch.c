@@ -6,22 +6,62 @@
 enum { THREADS = 256 };
 static const char SOURCE[] = "cu/epilogue/portable.cu";
 
+/* BatchNorm's input is often both the x of an activation's gradient and the partner of the sums. It is read once. */
+static bool reads_partner(const Epilogue *epilogue, const Instruction *instruction) {
+    return instruction->opcode == OPCODE_FUNCTION_GRADIENT && instruction->operand == epilogue->partner &&
+           !epilogue->unpool_choices;
+}
+
+static bool fetches_tensor(const Epilogue *epilogue, const Instruction *instruction) {
+    if (instruction->opcode == OPCODE_FUNCTION_GRADIENT) return !reads_partner(epilogue, instruction);
+    return (instruction->opcode == OPCODE_ADD || instruction->opcode == OPCODE_MUL) && !instruction->broadcast;
+}
+
+int epilogue_fetched_tensors(const Epilogue *epilogue) {
+    int count = epilogue->partner != NULL;
+    for (int i = 0; i < MAX_INSTRUCTIONS; i++) count += fetches_tensor(epilogue, &epilogue->program[i]);
+    return count;
+}
+
 double epilogue_bytes(const Epilogue *epilogue) {
+    int tensors = 0, bits = epilogue->pool_choices || epilogue->unpool_choices ? 2 : 0; /* for each of its values */
+    for (const Instruction *next = epilogue->program; next < epilogue->program + MAX_INSTRUCTIONS; next++) {
+        tensors += fetches_tensor(epilogue, next) || next->opcode == OPCODE_STORE;
+        bits += (next->opcode == OPCODE_RELU || next->opcode == OPCODE_RELU_GRADIENT) && next->operand;
+    }
     double stored = (double)shape_values(epilogue_out_shape(epilogue));
-    double staged = epilogue->unpool_choices ? stored / 4 : stored;
-    double values = stored * (!!epilogue->out + !!epilogue->partner) + staged * !!epilogue->addend;
-    int bits = !!epilogue->relu_mask + !!epilogue->gate + 2 * (epilogue->pool_choices || epilogue->unpool_choices);
-    return values * precision_bytes(epilogue->precision) + staged * bits / 8;
+    double in_program = epilogue->unpool_choices ? stored / 4 : stored;
+    double values = stored * (!!epilogue->out + !!epilogue->partner) + in_program * tensors;
+    return values * precision_bytes(epilogue->precision) + in_program * bits / 8;
+}
+
+/* All that a kernel must know of an instruction when it is compiled. Code in program.cuh takes it apart. */
+static int32_t encode(const Epilogue *epilogue, const Instruction *instruction) {
+    return instruction->opcode | instruction->broadcast << 8 | !!instruction->operand << 12 |
+           !!instruction->affine << 13 | reads_partner(epilogue, instruction) << 14 | instruction->function << 16;
+}
+
+/* Sizes that the program does not depend on stay out of the constants, so that more layers share a kernel. */
+static void define_program(Launch *launch, const Epilogue *epilogue) {
+    static const char *const names[MAX_INSTRUCTIONS] = {"INSTRUCTION_0", "INSTRUCTION_1", "INSTRUCTION_2",
+                                                        "INSTRUCTION_3", "INSTRUCTION_4", "INSTRUCTION_5"};
+    int32_t image_pixels = 1;
+    for (int i = 0; i < MAX_INSTRUCTIONS; i++) {
+        const Instruction *instruction = &epilogue->program[i];
+        DEFINES(launch, {names[i], encode(epilogue, instruction)});
+        if (instruction->broadcast || instruction->opcode == OPCODE_DROPOUT)
+            image_pixels = epilogue->shape.h * epilogue->shape.w / (epilogue->pool ? 4 : 1);
+    }
+    DEFINES(launch, {"PROGRAM_IMAGE_PIXELS", image_pixels}, {"PROGRAM_PADDING", epilogue->padding});
 }
 
 void epilogue_define(Launch *launch, const Epilogue *epilogue) {
     DEFINES(launch, {"BF16", epilogue->precision == PRECISION_BF16}, {"EPILOGUE_W", epilogue->shape.w},
             {"EPILOGUE_C", epilogue->shape.c}, {"WITH_BIAS", !!epilogue->bias}, {"WITH_POOL", epilogue->pool},
-            {"WITH_CHOICES", !!epilogue->pool_choices}, {"WITH_ADD", !!epilogue->addend},
-            {"ADD_LATE", epilogue->add_late}, {"WITH_RELU", epilogue->relu}, {"WITH_MASK", !!epilogue->relu_mask},
-            {"WITH_GATE", !!epilogue->gate}, {"WITH_UNPOOL", !!epilogue->unpool_choices},
+            {"WITH_CHOICES", !!epilogue->pool_choices}, {"WITH_UNPOOL", !!epilogue->unpool_choices},
             {"WITH_STORE", !!epilogue->out}, {"WITH_SUMS", !!epilogue->sums}, {"WITH_PRODUCTS", !!epilogue->products},
             {"WITH_PARTNER", !!epilogue->partner}, {"WITH_FILLER", epilogue->sums && epilogue->step});
+    define_program(launch, epilogue);
 }
 
 static void *scratch_tensor(LaunchList *list, Shape shape, Precision precision) {
@@ -83,7 +123,7 @@ typedef struct {
 
 /* Sums cost a row for each block. Otherwise blocks are short, so that the card as a whole moves through the tensor
  * in order. Two rounds pay for a block's start on 132 SMs. Fewer SMs each get more of the memory's speed, and need
- * more rounds: 16 of them gain ResNet-50 7% on a slice of 16 SMs, and lose it 1% on the whole card. */
+ * more rounds. */
 static int64_t rounds_per_block(Target target, const Epilogue *epilogue, StreamGrid grid) {
     int64_t sms = target.sm_count, enough = larger(2 * 132 / sms, 2);
     if (!epilogue->sums) return smaller(enough, divide_up(grid.rounds * grid.lane_blocks, 12 * sms));
@@ -101,7 +141,8 @@ static StreamGrid stream_grid(Target target, const StreamKernel *kernel) {
     /* About four vectors in flight per tensor, as long as that leaves every SM some work. */
     bool windows = kernel->reads_windows || epilogue->pool || (epilogue->unpool_choices && epilogue->partner);
     bool small = pixels * vectors < (int64_t)target.sm_count * THREADS * 4;
-    grid.depth = windows || small ? 1 : epilogue->precision == PRECISION_BF16 ? 4 : 2;
+    bool roomy = epilogue->precision == PRECISION_BF16 && epilogue_fetched_tensors(epilogue) <= 2;
+    grid.depth = windows || small ? 1 : roomy ? 4 : 2;
 
     grid.rounds = divide_up(pixels, (int64_t)grid.rows * grid.depth);
     grid.block_rounds = rounds_per_block(target, epilogue, grid);
@@ -127,10 +168,11 @@ void epilogue_stream(LaunchList *list, StreamKernel kernel) {
 void map_launch(LaunchList *list, const MapArgs *args) {
     const Epilogue *epilogue = &args->epilogue;
     if (list->target.tier != TIER_CPU) {
-        epilogue_stream(list, (StreamKernel){SOURCE, "map", args, sizeof *args, .epilogue = epilogue});
+        const Define defines[] = {{"WITH_INPUT", args->in != NULL}, {0}};
+        epilogue_stream(list, (StreamKernel){SOURCE, "map", args, sizeof *args, epilogue, .defines = defines});
         return;
     }
-    double in_bytes = (double)(shape_values(epilogue->shape) * precision_bytes(epilogue->precision));
+    double in_bytes = args->in ? (double)(shape_values(epilogue->shape) * precision_bytes(epilogue->precision)) : 0;
     launch_reference(list, "map", map_reference, args, sizeof *args)->bytes = in_bytes + epilogue_bytes(epilogue);
 }
 

@@ -4,7 +4,7 @@
 #ifdef ENTRY_map
 extern "C" __global__ void STREAM_BOUNDS map(const MapArgs args) {
     grid_dependency_wait();
-    stream_through(args.epilogue, [&](uint32_t pixel) { return read(args.in, pixel); });
+    stream_through(args.epilogue, [&](uint32_t pixel) { return WITH_INPUT ? read(args.in, pixel) : Floats{}; });
 }
 #endif
 

@@ -1,7 +1,8 @@
-/* One image at a time goes through the stages of epilogue.h, each a plain loop over fp32 values that are still in
+/* One image at a time goes through the epilogue. Each part is a plain loop over fp32 values that are still in
  * cache. */
 #include "cu/epilogue/epilogue.h"
 
+#include "cu/pointwise.h"
 #include "cu/reference.h"
 
 #include <math.h>
@@ -34,10 +35,9 @@ static void add_bias(Image *image, const float *restrict bias) {
         for (int c = 0; c < image->shape.c; c += VECTOR) EACH_CHANNEL(i) pixel[c + i] += bias[c + i];
 }
 
-static void round_values(Image *image, Precision precision) {
+static void round_values(float *values, int64_t count, Precision precision) {
     if (precision == PRECISION_FP32) return;
-    for (int64_t i = 0; i < values_per_image(image->shape); i++)
-        image->values[i] = bf16_to_float(bf16_from_float(image->values[i]));
+    for (int64_t i = 0; i < count; i++) values[i] = bf16_to_float(bf16_from_float(values[i]));
 }
 
 /* Where place 2 * row + column of a 2x2 window lies from its corner, in an image of the larger shape. */
@@ -73,10 +73,50 @@ static void pool(Image *image, uint16_t *choices) {
     take_spare(image, small);
 }
 
-static void add(Image *image, const void *addend, Precision precision) {
-    reference_load_image(image->spare, addend, precision, image->shape, image->index);
-    for (int64_t i = 0; i < values_per_image(image->shape); i++) image->values[i] += image->spare[i];
-    round_values(image, precision);
+/* Fills image->spare with the operand, repeated as its broadcast says. */
+static void load_operand(Image *image, const Instruction *instruction, Precision precision) {
+    Shape shape = image->shape;
+    int across = instruction->broadcast;
+    int64_t pixels = (int64_t)shape.h * shape.w, own_pixels = across & ACROSS_PIXELS ? 1 : pixels;
+    int64_t pitch = across & ACROSS_CHANNELS ? VECTOR : shape.c;
+    int64_t first = across & ACROSS_IMAGES ? 0 : image->index * own_pixels * pitch;
+    if (across & ACROSS_IMAGES) precision = PRECISION_FP32;
+    if (!across) reference_load_image(image->spare, instruction->operand, precision, shape, image->index);
+    for (int64_t pixel = 0; across && pixel < pixels; pixel++) {
+        float *to = image->spare + pixel * shape.c;
+        reference_load(to, instruction->operand, precision, first + pixel % own_pixels * pitch, pitch);
+        for (int c = 1; across & ACROSS_CHANNELS && c < shape.c; c++) to[c] = to[0];
+    }
+}
+
+static void scale_and_shift(float *values, Shape shape, const float *restrict affine) {
+    const float *end = values + values_per_image(shape), *shifts = affine + shape.c;
+    for (float *pixel = values; pixel < end; pixel += shape.c)
+        for (int c = 0; c < shape.c; c++) pixel[c] = pixel[c] * affine[c] + shifts[c];
+}
+
+static void multiply_by_slope(Image *image, const Instruction *instruction, Precision precision) {
+    int64_t count = values_per_image(image->shape);
+    load_operand(image, instruction, precision);
+    if (instruction->affine) scale_and_shift(image->spare, image->shape, instruction->affine);
+    round_values(image->spare, count, precision);
+    for (int64_t i = 0; i < count; i++) image->values[i] *= function_slope(instruction->function, image->spare[i]);
+}
+
+static void drop(Image *image, const Instruction *dropout) {
+    DropoutRule rule = dropout_rule(dropout);
+    int64_t vectors = image_vectors(image);
+    float factor = dropout_image_factor(&rule, image->index);
+    for (int64_t vector = 0; vector < vectors; vector++) {
+        float *values = image->values + vector * VECTOR;
+        if (dropout->broadcast) EACH_CHANNEL(i) values[i] *= factor;
+        else dropout_vector(&rule, vectors, image->index * vectors + vector, values);
+    }
+}
+
+static void clear_padding(Image *image, int padding) {
+    for (int64_t end = image->shape.c; padding && end <= values_per_image(image->shape); end += image->shape.c)
+        memset(image->values + end - padding, 0, (size_t)padding * sizeof(float));
 }
 
 static void relu(Image *image) {
@@ -93,7 +133,7 @@ static void note_mask(const Image *image, uint8_t *restrict mask) {
     }
 }
 
-static void gate(Image *image, const uint8_t *mask) {
+static void apply_mask(Image *image, const uint8_t *mask) {
     int64_t vectors = image_vectors(image);
     for (int64_t vector = 0; vector < vectors; vector++) {
         uint32_t bits = mask[image->index * vectors + vector];
@@ -122,15 +162,46 @@ static void unpool(Image *image, const uint16_t *choices) {
     take_spare(image, large);
 }
 
-static void run_stages(const Epilogue *epilogue, Image *image) {
+static void execute(Image *image, const Instruction *instruction, Precision precision) {
+    float *values = image->values;
+    int64_t count = values_per_image(image->shape);
+    switch ((Opcode)instruction->opcode) {
+    case OPCODE_NONE: break;
+    case OPCODE_ADD:
+        load_operand(image, instruction, precision);
+        for (int64_t i = 0; i < count; i++) values[i] += image->spare[i];
+        break;
+    case OPCODE_MUL:
+        load_operand(image, instruction, precision);
+        for (int64_t i = 0; i < count; i++) values[i] *= image->spare[i];
+        break;
+    case OPCODE_SCALE:
+        for (int64_t i = 0; i < count; i++) values[i] *= instruction->constant;
+        break;
+    case OPCODE_AFFINE: scale_and_shift(values, image->shape, instruction->affine); break;
+    case OPCODE_FUNCTION:
+        for (int64_t i = 0; i < count; i++) values[i] = function_value(instruction->function, values[i]);
+        break;
+    case OPCODE_FUNCTION_GRADIENT: multiply_by_slope(image, instruction, precision); break;
+    case OPCODE_RELU:
+        relu(image);
+        if (instruction->operand) note_mask(image, instruction->operand);
+        break;
+    case OPCODE_RELU_GRADIENT: apply_mask(image, instruction->operand); break;
+    case OPCODE_DROPOUT: drop(image, instruction); break;
+    case OPCODE_STORE: reference_store(instruction->operand, precision, image->index * count, count, values); break;
+    }
+}
+
+static void finish_image(const Epilogue *epilogue, Image *image) {
     if (epilogue->bias) add_bias(image, epilogue->bias);
-    round_values(image, epilogue->precision);
+    round_values(image->values, values_per_image(image->shape), epilogue->precision);
     if (epilogue->pool) pool(image, epilogue->pool_choices);
-    if (epilogue->addend && !epilogue->add_late) add(image, epilogue->addend, epilogue->precision);
-    if (epilogue->relu) relu(image);
-    if (epilogue->relu && epilogue->relu_mask) note_mask(image, epilogue->relu_mask);
-    if (epilogue->addend && epilogue->add_late) add(image, epilogue->addend, epilogue->precision);
-    if (epilogue->gate) gate(image, epilogue->gate);
+    for (int i = 0; i < MAX_INSTRUCTIONS && epilogue->program[i].opcode; i++) {
+        execute(image, &epilogue->program[i], epilogue->precision);
+        round_values(image->values, values_per_image(image->shape), epilogue->precision);
+        clear_padding(image, epilogue->padding);
+    }
     if (epilogue->unpool_choices) unpool(image, epilogue->unpool_choices);
     int64_t count = values_per_image(image->shape);
     if (epilogue->out) reference_store(epilogue->out, epilogue->precision, image->index * count, count, image->values);
@@ -162,7 +233,7 @@ void epilogue_run(const Epilogue *epilogue, ImageSource *source, const void *con
     for (int index = 0; index < shape.n; index++) {
         Image image = {buffers, buffers + room, shape, index};
         source(context, index, image.values);
-        run_stages(epilogue, &image);
+        finish_image(epilogue, &image);
         if (epilogue->sums && (!epilogue->step || index < epilogue->step->samples))
             add_to_totals(epilogue, &image, totals);
     }
@@ -176,7 +247,8 @@ void epilogue_run(const Epilogue *epilogue, ImageSource *source, const void *con
 
 static void map_image(const void *context, int image, float *values) {
     const MapArgs *map = context;
-    reference_load_image(values, map->in, map->epilogue.precision, map->epilogue.shape, image);
+    if (map->in) reference_load_image(values, map->in, map->epilogue.precision, map->epilogue.shape, image);
+    else memset(values, 0, (size_t)values_per_image(map->epilogue.shape) * sizeof *values);
 }
 
 void map_reference(const void *args) { epilogue_run(&((const MapArgs *)args)->epilogue, map_image, args); }

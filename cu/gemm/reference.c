@@ -129,6 +129,16 @@ void gemm_reference(const void *args) {
     free(product.out), free(product.depth.offsets), free(product.rows.offsets), free(a);
 }
 
+/* The same run of parameters, from number `first` on. */
+static Update update_from(Update update, int64_t first) {
+    update.weights += first;
+    if (update.rounded) update.rounded += first;
+    if (update.velocity) update.velocity += first;
+    if (update.variance) update.variance += first;
+    if (update.average) update.average += first;
+    return update;
+}
+
 void outer_reference(const void *args) {
     const OuterArgs *outer = args;
     float *a = widen(outer->a, outer->precision, (int64_t)outer->k * outer->m);

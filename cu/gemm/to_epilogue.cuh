@@ -9,7 +9,7 @@ using Vectors = Cover<VECTOR>;
 constexpr uint32_t ROW_PIXELS = SIZE_N / EPILOGUE_C;
 
 // Operands are fetched for several pixels before the first is finished: as many as about 40 registers hold.
-constexpr uint32_t OPERAND_WORDS = sizeof(Vector) / 4 * (WITH_ADD + WITH_PARTNER * Output::PLACES);
+constexpr uint32_t OPERAND_WORDS = Output::OPERAND_REGISTERS;
 constexpr uint32_t MOST_AHEAD = OPERAND_WORDS <= 4 ? 8 : OPERAND_WORDS <= 8 ? 4 : OPERAND_WORDS <= 16 ? 2 : 1;
 constexpr uint32_t AHEAD = MOST_AHEAD < Vectors::TURNS ? MOST_AHEAD : Vectors::TURNS;
 

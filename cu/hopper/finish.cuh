@@ -17,21 +17,24 @@ static_assert(PART_PIXELS % 16 == 0, "stmatrix takes sixteen pixels at a time");
 constexpr uint32_t divide_up(uint32_t count, uint32_t unit) { return (count + unit - 1) / unit; }
 
 // A warpgroup finishes sixteen pixels a round, and works in batches of DEPTH rounds: few enough batches that the
-// next tile's first CHANCES calls of advance() see them all, if the registers allow. Each batch fetches its operands
+// next tile's first ADVANCES calls of advance() see them all, if the registers allow. Each batch fetches its operands
 // one call ahead, and two steps of the sum between calls cover the way from L2, though not from device memory.
 //
 // Place(tile, phase).pixel(slot) is the pixel that a tile's row stands for, or NO_PIXEL. With pooling, slots count
 // the tile's windows instead, and Place::window_row(slot, place) finds their rows. Place::WHOLE says that every slot
 // of every tile has a pixel, which spares the branches.
-template <typename Place, uint32_t CHANCES> class Finisher {
+template <typename Place, uint32_t ADVANCES> class Finisher {
     static constexpr uint32_t WINDOW = WITH_POOL ? 4 : 1, SLOTS = PART_PIXELS / WINDOW, ROUNDS = divide_up(SLOTS, 16);
-    static constexpr uint32_t ROUND_REGISTERS = 2 + 4 * (WINDOW + WITH_ADD + WITH_PARTNER * Output::PLACES);
-    static constexpr uint32_t SPARE_REGISTERS = CONSUMER_REGISTERS - WGMMA_N / 2 - 16 * WITH_SUMS - 40;
-    static constexpr uint32_t DEEPEST = SPARE_REGISTERS > ROUND_REGISTERS ? SPARE_REGISTERS / ROUND_REGISTERS : 1;
-    static constexpr uint32_t FEWEST = WITH_POOL || WITH_UNPOOL ? 1 : 4; // about 150 instructions
-    static constexpr uint32_t NEEDED = PARTS > 1 ? ROUNDS : divide_up(ROUNDS, CHANCES);
-    static constexpr uint32_t WANTED = NEEDED > FEWEST ? NEEDED : FEWEST;
-    static constexpr uint32_t BATCHES = divide_up(ROUNDS, WANTED < DEEPEST ? WANTED : DEEPEST);
+    static constexpr uint32_t ROUND_REGISTERS = 2 + WINDOW * VECTOR_REGISTERS + Output::OPERAND_REGISTERS;
+    static constexpr uint32_t BUSY_REGISTERS = WGMMA_N / 2 + Output::REGISTERS + 40; // 40 for addresses and counters
+    static constexpr uint32_t DEPTH_THAT_FITS = BUSY_REGISTERS + ROUND_REGISTERS < CONSUMER_REGISTERS
+                                                    ? (CONSUMER_REGISTERS - BUSY_REGISTERS) / ROUND_REGISTERS
+                                                    : 1;
+    static constexpr uint32_t DEPTH_WORTH_A_CALL = WITH_POOL || WITH_UNPOOL ? 1 : 4; // about 150 instructions
+    static constexpr uint32_t DEPTH_TO_KEEP_UP = PARTS > 1 ? ROUNDS : divide_up(ROUNDS, ADVANCES);
+    static constexpr uint32_t BEST_DEPTH =
+        DEPTH_TO_KEEP_UP > DEPTH_WORTH_A_CALL ? DEPTH_TO_KEEP_UP : DEPTH_WORTH_A_CALL;
+    static constexpr uint32_t BATCHES = divide_up(ROUNDS, BEST_DEPTH < DEPTH_THAT_FITS ? BEST_DEPTH : DEPTH_THAT_FITS);
     static constexpr uint32_t DEPTH = divide_up(ROUNDS, BATCHES);
     static constexpr bool WHOLE = Place::WHOLE && EPILOGUE_C % JOB_CHANNELS == 0, EVEN = BATCHES * DEPTH * 16 == SLOTS;
 
@@ -60,8 +63,8 @@ template <typename Place, uint32_t CHANCES> class Finisher {
 #pragma unroll
         for (uint32_t part = 0; part < PARTS; part++) {
             drain();
-            tile = job.tile_of(consumer), phase = job.phase, first_slot = part * SLOTS, batch = chance = 0;
-            output.vector = job.channel_of(consumer) / VECTOR + threadIdx.x % 8;
+            tile = job.tile_of(consumer), phase = job.phase, first_slot = part * SLOTS, batch = advances = 0;
+            output.select(job.channel_of(consumer) / VECTOR + threadIdx.x % 8);
             fetch();
             warpgroup_sync(consumer);
             stage(sums, part, summed);
@@ -69,11 +72,11 @@ template <typename Place, uint32_t CHANCES> class Finisher {
         }
     }
 
-    // The batches are spread evenly over the chances. All blocks run in step, and their stores would otherwise
+    // The batches are spread evenly over these calls. All blocks run in step, and their stores would otherwise
     // come in bursts that memory cannot take.
     METHOD void advance() {
-        if (batch < BATCHES && batch * CHANCES <= chance * BATCHES) next_batch();
-        chance++;
+        if (batch < BATCHES && batch * ADVANCES <= advances * BATCHES) next_batch();
+        advances++;
     }
 
     // After the last job. A block that sums has kept to its channels, and each of its warps writes a row.
@@ -86,7 +89,7 @@ template <typename Place, uint32_t CHANCES> class Finisher {
 
   private:
     Output output;
-    uint32_t consumer, staging, tile = 0, phase = 0, first_slot = 0, batch = BATCHES, chance = 0;
+    uint32_t consumer, staging, tile = 0, phase = 0, first_slot = 0, batch = BATCHES, advances = 0;
     float bias[2] = {};
     uint32_t pixels[DEPTH] = {};
     Output::Operands operands[DEPTH] = {};

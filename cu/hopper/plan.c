@@ -77,7 +77,7 @@ static int64_t product_stage_bytes(Jobs jobs) {
 
 /* A short sum with two tensors to fetch is bound by memory, and needs its registers for loads in flight. */
 static int widest_tile(const Epilogue *epilogue, bool wide, double steps) {
-    if (epilogue->addend && epilogue->partner && steps <= 8) return steps <= 2 ? 96 : 128;
+    if (epilogue_fetched_tensors(epilogue) > 1 && steps <= 8) return steps <= 2 ? 96 : 128;
     return wide ? 256 : 128;
 }
 

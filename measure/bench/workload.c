@@ -7,6 +7,7 @@
 #include "cu/gemm/gemm.h"
 #include "cu/layernorm.h"
 #include "cu/pool.h"
+#include "nn/layers/layer.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -71,13 +72,14 @@ bool workloads_add(WorkloadList *list, const char *name, LayerSize size, unsigne
 }
 
 /* False for a layer that has no kernel to time. */
-static bool size_of_layer(const Model *model, const Layer *layer, int32_t batch, LayerSize *size) {
+static bool size_of_layer(const Layer *layer, int32_t batch, LayerSize *size) {
     const char *type = layer_type_name(layer);
-    ImageShape in = model->layers[layer->from].shape;
+    ImageShape in = layer->input;
     *size = (LayerSize){KERNEL_POOL,
                         {batch, in.h, in.w, in.c},
                         layer->shape.c,
-                        .window = WINDOW_OF(layer->kernel, layer->kernel, layer->stride, layer->pad),
+                        .window =
+                            attribute_find(layer->type->attributes, "kernel") >= 0 ? layer_window(layer) : (Window){0},
                         .groups = 1};
     if (strcmp(type, "conv") == 0) size->kind = KERNEL_CONV;
     else if (strcmp(type, "linear") == 0) {
@@ -95,8 +97,8 @@ bool workloads_add_model(WorkloadList *list, const Model *model, KernelKind kind
                          Error *error) {
     for (const Layer *layer = model->layers + 1; layer < model->layers + model->layer_count; layer++) {
         LayerSize size;
-        if (!size_of_layer(model, layer, batch, &size) || size.kind != kind) continue;
-        unsigned wanted = layer->from ? passes : passes & ~(1U << TENSOR_X);
+        if (!size_of_layer(layer, batch, &size) || size.kind != kind) continue;
+        unsigned wanted = layer->inputs[0] ? passes : passes & ~(1U << TENSOR_X);
         if (!workloads_add(list, layer_label(layer).text, size, wanted, error)) return false;
     }
     return true;

@@ -1,10 +1,13 @@
-/* Each direction needs two sums over the batch and then one pass. The sums are operations of their own here, and
- * fusion moves them into the kernels that make x and dy. */
+/* In training, each direction needs two sums over the batch and then one pass. The sums are maps here, and fusion moves
+ * them into the kernels that make x and dy.
+ *
+ * With its running statistics, BatchNorm is only a factor and a shift for each channel. That is one instruction, which
+ * rides on the convolution before it. It serves for evaluation, and in training where the layer is frozen. */
 #include "cu/batchnorm.h"
+
 #include "nn/layers/layer.h"
 
-enum { SCALE, SHIFT, RUNNING_MEAN, RUNNING_VARIANCE }; /* parameters */
-enum { SUMS, SQUARES };                                /* kept for the backward pass */
+enum { SCALE, SHIFT, RUNNING_MEAN, RUNNING_VARIANCE }; /* its parameters */
 
 static bool resolve(Model *model, Layer *layer, Error *error) {
     (void)error;
@@ -16,82 +19,152 @@ static bool resolve(Model *model, Layer *layer, Error *error) {
     return true;
 }
 
-static void launch_forward(LaunchList *list, const Binding *binding, const Op *op) {
-    BatchNormArgs args = {.x = bound(binding, op->reads[0]),
-                          .scale = bound(binding, op->reads[1]),
-                          .shift = bound(binding, op->reads[2]),
-                          .sums = bound(binding, op->reads[3]),
-                          .squares = bound(binding, op->reads[4]),
-                          .running_mean = bound(binding, op->writes[0]),
-                          .running_variance = bound(binding, op->writes[1]),
-                          .winners = bound(binding, op->writes[2]),
+/* The ports of the two passes of training. */
+enum { IN_X, IN_SCALE, IN_SHIFT, IN_SUMS, IN_SQUARES, IN_DY, IN_DY_SUMS, IN_DY_PRODUCTS, IN_DY_CHOICES };
+enum { OUT_RUNNING_MEAN, OUT_RUNNING_VARIANCE, OUT_WINNERS, OUT_AFFINE, OUT_SCALE_GRADIENT };
+
+#define INPUT_NAMES "x", "scale", "shift", "sums", "squares", "dy", "dy_sums", "dy_products", "dy_choices"
+#define OUTPUT_NAMES "running_mean", "running_var", "winners", "affine", "d_scale"
+
+static void lower_forward(LaunchList *list, const Binding *binding, const Op *op) {
+    BatchNormArgs args = {.x = bound(binding, op->inputs[IN_X]),
+                          .scale = bound(binding, op->inputs[IN_SCALE]),
+                          .shift = bound(binding, op->inputs[IN_SHIFT]),
+                          .sums = bound(binding, op->inputs[IN_SUMS]),
+                          .squares = bound(binding, op->inputs[IN_SQUARES]),
+                          .running_mean = bound(binding, op->outputs[OUT_RUNNING_MEAN]),
+                          .running_variance = bound(binding, op->outputs[OUT_RUNNING_VARIANCE]),
+                          .winners = bound(binding, op->outputs[OUT_WINNERS]),
+                          .affine = bound(binding, op->outputs[OUT_AFFINE]),
                           .step = binding->step,
                           .epilogue = bound_epilogue(binding, op)};
     batchnorm_forward_launch(list, &args);
 }
 
-static void launch_backward(LaunchList *list, const Binding *binding, const Op *op) {
-    BatchNormGradientArgs args = {.x = bound(binding, op->reads[0]),
-                                  .dy = bound(binding, op->reads[1]),
-                                  .scale = bound(binding, op->reads[2]),
-                                  .sums = bound(binding, op->reads[3]),
-                                  .squares = bound(binding, op->reads[4]),
-                                  .dy_sums = bound(binding, op->reads[5]),
-                                  .dy_products = bound(binding, op->reads[6]),
-                                  .dy_choices = bound(binding, op->reads[7]),
-                                  .scale_gradient = bound(binding, op->writes[0]),
+static void lower_dx(LaunchList *list, const Binding *binding, const Op *op) {
+    BatchNormGradientArgs args = {.x = bound(binding, op->inputs[IN_X]),
+                                  .dy = bound(binding, op->inputs[IN_DY]),
+                                  .scale = bound(binding, op->inputs[IN_SCALE]),
+                                  .sums = bound(binding, op->inputs[IN_SUMS]),
+                                  .squares = bound(binding, op->inputs[IN_SQUARES]),
+                                  .dy_sums = bound(binding, op->inputs[IN_DY_SUMS]),
+                                  .dy_products = bound(binding, op->inputs[IN_DY_PRODUCTS]),
+                                  .dy_choices = bound(binding, op->inputs[IN_DY_CHOICES]),
+                                  .scale_gradient = bound(binding, op->outputs[OUT_SCALE_GRADIENT]),
                                   .step = binding->step,
                                   .epilogue = bound_epilogue(binding, op)};
     batchnorm_backward_launch(list, &args);
 }
 
-static const OpType normalize = {"batchnorm", .launch = launch_forward};
+static TensorId floats_per_channel(Graph *graph, TensorId x, int count) {
+    return graph_array(graph, DTYPE_F32, (int64_t)count * graph_shape(graph, x).c);
+}
+
+/* The gradient of an activation such as SiLU needs the normalised value. It reads x anyway, for this layer's sums, and
+ * can normalise that again. So the forward pass leaves it the factors and shifts, and does not store the tensor. */
+static void recompute_normalized(Graph *graph, const Use *uses, Op *op) {
+    OpEpilogue *epilogue = &op->epilogue;
+    TensorId normalized = epilogue->program[0].operand;
+    if (epilogue->program[0].opcode != OPCODE_STORE || epilogue->pool || uses[normalized].readers != 1) return;
+    for (Op *reader = op + 1; reader < graph->ops + graph->op_count; reader++)
+        for (OpInstruction *slope = reader->epilogue.program;
+             slope < reader->epilogue.program + reader->epilogue.length; slope++) {
+            if (slope->opcode != OPCODE_FUNCTION_GRADIENT || slope->operand != normalized) continue;
+            slope->operand = op->inputs[IN_X];
+            slope->affine = op->outputs[OUT_AFFINE] = floats_per_channel(graph, normalized, 2);
+            for (int i = 1; i < epilogue->length; i++) epilogue->program[i - 1] = epilogue->program[i];
+            epilogue->length--;
+            return;
+        }
+}
+
+static void gradient(Graph *graph, Op *op, TensorId dy);
+
+static const OpType batchnorm_op = {"batchnorm",   {INPUT_NAMES}, {OUTPUT_NAMES},
+                                    lower_forward, gradient,      .rewrite = recompute_normalized};
 
 /* Behind a 2x2 maximum, three quarters of dy are zeros. So dy stays pooled until this operation reads it, and its
  * sums are taken against the values of x that won, which the forward pass sets aside. */
 static void keep_dy_pooled(Graph *graph, const Use *uses, Op *op) {
-    TensorId x = op->reads[0], dy = op->reads[1];
+    TensorId x = op->inputs[IN_X], dy = op->inputs[IN_DY];
     Op *above = &graph->ops[uses[dy].maker];
-    TensorId choices = above->stages[STAGE_UNPOOL].reads;
-    if (!choices || above->stages[STAGE_SUMS].reads != x || uses[dy].readers > 1) return;
+    TensorId choices = above->epilogue.unpool_choices;
+    if (!choices || above->result != dy || above->epilogue.partner != x || uses[dy].readers > 1) return;
     Op *pooling = &graph->ops[uses[choices].maker];
-    if (pooling->type != &normalize || pooling->reads[0] != x) return;
+    if (pooling->type != &batchnorm_op || pooling->inputs[IN_X] != x) return;
 
-    above->stages[STAGE_SUMS].reads = pooling->writes[2] = graph_tensor(graph, above->shape);
-    above->stages[STAGE_UNPOOL] = (Stage){0};
-    graph_reshape(graph, dy, above->shape);
-    op->reads[7] = choices;
+    ImageShape pooled = graph_image(graph, pooling->result);
+    above->epilogue.unpool_choices = 0;
+    above->epilogue.partner = pooling->outputs[OUT_WINNERS] = graph_activation(graph, pooled);
+    above->result = op->inputs[IN_DY] = graph_activation(graph, pooled);
+    op->inputs[IN_DY_CHOICES] = choices;
 }
 
-static const OpType gradient = {"batchnorm dx", launch_backward, keep_dy_pooled};
+static const OpType dx_op = {"batchnorm dx", {INPUT_NAMES}, {OUTPUT_NAMES}, lower_dx, .rewrite = keep_dy_pooled};
 
-static TensorId float_per_channel(Graph *graph, TensorId x) {
-    return graph_bytes(graph, (size_t)graph_shape(graph, x).c * sizeof(float));
+/* The pass needs somewhere to put both, even if one of the two parameters is frozen. */
+static TensorId gradient_or_scratch(Graph *graph, TensorId parameter) {
+    TensorId stored = graph_parameter_gradient(graph, parameter);
+    return stored ? stored : floats_per_channel(graph, parameter, 1);
 }
 
-static TensorId forward(Graph *graph, Node *node) {
-    if (graph->spec.training) {
-        node->kept[SUMS] = float_per_channel(graph, node->x);
-        node->kept[SQUARES] = float_per_channel(graph, node->x);
-        graph_map(graph, node->x, STAGE_SUMS, (Stage){.writes = {node->kept[SUMS], node->kept[SQUARES]}});
-    }
-    Op op = {.type = &normalize,
-             .reads = {node->x, graph_parameter(graph, SCALE), graph_parameter(graph, SHIFT), node->kept[SUMS],
-                       node->kept[SQUARES]},
-             .writes = {graph_parameter(graph, RUNNING_MEAN), graph_parameter(graph, RUNNING_VARIANCE)}};
-    return graph_make(graph, op, graph_shape(graph, node->x));
+/* The sum of dy is the shift's gradient. The pass that makes dx also makes the scale's, so it runs even if x needs
+ * none. */
+static void gradient(Graph *graph, Op *op, TensorId dy) {
+    TensorId x = op->inputs[IN_X];
+    Op dx = {.type = &dx_op,
+             .inputs = {[IN_X] = x,
+                        [IN_SCALE] = op->inputs[IN_SCALE],
+                        [IN_SUMS] = op->inputs[IN_SUMS],
+                        [IN_SQUARES] = op->inputs[IN_SQUARES],
+                        [IN_DY] = dy}};
+    dx.inputs[IN_DY_SUMS] = gradient_or_scratch(graph, op->inputs[IN_SHIFT]);
+    dx.inputs[IN_DY_PRODUCTS] = floats_per_channel(graph, x, 1);
+    dx.outputs[OUT_SCALE_GRADIENT] = gradient_or_scratch(graph, op->inputs[IN_SCALE]);
+    graph_sum_channels(graph, dy, dx.inputs[IN_DY_SUMS], dx.inputs[IN_DY_PRODUCTS], x);
+    graph_add_gradient(graph, x, graph_make(graph, dx, graph_image(graph, x)));
 }
 
-/* The pass that makes dx also makes the scale's gradient, so it runs even if nothing wants dx. */
-static void backward(Graph *graph, const Node *node) {
-    TensorId dy_sums = graph_parameter_gradient(graph, SHIFT), dy_products = float_per_channel(graph, node->x);
-    graph_map(graph, node->dy, STAGE_SUMS, (Stage){.reads = node->x, .writes = {dy_sums, dy_products}});
-    Op op = {.type = &gradient,
-             .reads = {node->x, node->dy, graph_parameter(graph, SCALE), node->kept[SUMS], node->kept[SQUARES], dy_sums,
-                       dy_products},
-             .writes = {graph_parameter_gradient(graph, SCALE)}};
-    graph_add_gradient(graph, node->x, graph_make(graph, op, graph_shape(graph, node->x)));
+static TensorId normalize_by_batch(Graph *graph, TensorId x, TensorId scale, TensorId shift) {
+    Op op = {.type = &batchnorm_op, .inputs = {[IN_X] = x, [IN_SCALE] = scale, [IN_SHIFT] = shift}};
+    op.inputs[IN_SUMS] = floats_per_channel(graph, x, 1);
+    op.inputs[IN_SQUARES] = floats_per_channel(graph, x, 1);
+    op.outputs[OUT_RUNNING_MEAN] = graph_parameter(graph, RUNNING_MEAN);
+    op.outputs[OUT_RUNNING_VARIANCE] = graph_parameter(graph, RUNNING_VARIANCE);
+    graph_sum_channels(graph, x, op.inputs[IN_SUMS], op.inputs[IN_SQUARES], 0);
+    return graph_make(graph, op, graph_image(graph, x));
 }
 
-const LayerType batchnorm_layer = {
-    .name = "batchnorm", .has_parameters = true, .resolve = resolve, .forward = forward, .backward = backward};
+/* Its inputs are the layer's four parameters. */
+static void lower_fold(LaunchList *list, const Binding *binding, const Op *op) {
+    BatchNormFoldArgs args = {.scale = bound(binding, op->inputs[SCALE]),
+                              .shift = bound(binding, op->inputs[SHIFT]),
+                              .running_mean = bound(binding, op->inputs[RUNNING_MEAN]),
+                              .running_variance = bound(binding, op->inputs[RUNNING_VARIANCE]),
+                              .affine = bound(binding, op->outputs[0]),
+                              .channels = graph_shape(binding->graph, op->inputs[SCALE]).c};
+    batchnorm_fold_launch(list, &args);
+}
+
+static const OpType fold_op = {
+    "batchnorm fold", {"scale", "shift", "running_mean", "running_var"}, {"affine"}, .lower = lower_fold};
+
+/* The factors and shifts are worked out ahead of the kernel that makes x, so that it can apply them. */
+static TensorId normalize_by_running_statistics(Graph *graph, TensorId x) {
+    Op fold = {.type = &fold_op, .outputs = {floats_per_channel(graph, x, 2)}};
+    for (int parameter = SCALE; parameter <= RUNNING_VARIANCE; parameter++)
+        fold.inputs[parameter] = graph_parameter(graph, parameter);
+    graph_append(graph, fold);
+    graph_move_up(graph, graph->op_count - 1, graph_maker(graph, x));
+    return graph_apply(graph, x, (OpInstruction){.opcode = OPCODE_AFFINE, .affine = fold.outputs[0]});
+}
+
+static TensorId build(Graph *graph, const Layer *layer, const TensorId *inputs) {
+    (void)layer;
+    TensorId scale = graph_parameter(graph, SCALE), shift = graph_parameter(graph, SHIFT);
+    bool trained = graph_needs_gradient(graph, scale) || graph_needs_gradient(graph, shift);
+    return trained ? normalize_by_batch(graph, inputs[0], scale, shift)
+                   : normalize_by_running_statistics(graph, inputs[0]);
+}
+
+const LayerType batchnorm_layer = {.name = "batchnorm", .has_parameters = true, .resolve = resolve, .build = build};

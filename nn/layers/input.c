@@ -1,20 +1,21 @@
 /* Layer 0 of every model: the loader's kernel, which gathers, augments and normalises the batch. */
 #include "nn/layers/layer.h"
 
-static void launch(LaunchList *list, const Binding *binding, const Op *op) {
+enum { LABELS };
+
+static void lower(LaunchList *list, const Binding *binding, const Op *op) {
     if (!binding->loader) return;
-    loader_launch(binding->loader, list, binding->step, bound(binding, op->writes[0]), bound(binding, op->writes[1]));
+    loader_launch(binding->loader, list, binding->step, bound(binding, op->result),
+                  bound(binding, op->outputs[LABELS]));
 }
 
-static const OpType gather = {"gather", .launch = launch};
+static const OpType gather_op = {"gather", .outputs = {[LABELS] = "labels"}, .lower = lower, .no_epilogue = true};
 
-static TensorId forward(Graph *graph, Node *node) {
-    ImageShape image = node->layer->shape;
-    if (graph->storage->dense_input) image = (ImageShape){image_values(image), 1, 1};
-    TensorId images = graph_tensor(graph, graph_stored_shape(graph, image));
-    graph->labels = graph_bytes(graph, (size_t)graph->spec.rows * sizeof(int32_t));
-    graph_run(graph, (Op){.type = &gather, .writes = {images, graph->labels}});
-    return images;
+static TensorId build(Graph *graph, const Layer *layer, const TensorId *inputs) {
+    (void)inputs;
+    ImageShape image = graph->model->dense_input ? (ImageShape){image_values(layer->shape), 1, 1} : layer->shape;
+    graph->labels = graph_array(graph, DTYPE_I32, graph->spec.rows);
+    return graph_make(graph, (Op){.type = &gather_op, .outputs = {[LABELS] = graph->labels}}, image);
 }
 
-const LayerType input_layer = {.name = "input", .forward = forward};
+const LayerType input_layer = {.name = "input", .build = build};

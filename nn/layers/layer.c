@@ -3,27 +3,36 @@
 #include "base/heap.h"
 
 #include <math.h>
-#include <string.h>
 
-const LayerType *const layer_types[] = {
-    &conv_layer,       &linear_layer,    &relu_layer,    &maxpool_layer, &avgpool_layer,
-    &globalpool_layer, &batchnorm_layer, &dropout_layer, &add_layer,     NULL};
+static const LayerType *const layer_types[] = {
+    &conv_layer, &linear_layer,  &maxpool_layer, &avgpool_layer, &globalpool_layer, &batchnorm_layer,
+    &relu_layer, &dropout_layer, &add_layer,     &mul_layer,     &concat_layer,
+};
 
-bool layer_slide_window(Layer *layer, Error *error) {
-    int32_t h = layer->input.h + 2 * layer->pad, w = layer->input.w + 2 * layer->pad;
-    if (layer->kernel > h || layer->kernel > w)
-        return fail(error, "kernel=%d is larger than the %dx%d image that reaches it%s", layer->kernel, h, w,
-                    layer->pad ? ", padding included" : "");
-    layer->shape.h = (h - layer->kernel) / layer->stride + 1;
-    layer->shape.w = (w - layer->kernel) / layer->stride + 1;
-    return true;
+const LayerType *layer_type_at(int index) {
+    if (index < COUNT_OF(layer_types)) return layer_types[index];
+    const LayerType *function = &function_layers[index - COUNT_OF(layer_types)];
+    return function->name ? function : NULL;
 }
 
 Window layer_window(const Layer *layer) {
-    return (Window)WINDOW_OF(layer->kernel, layer->kernel, layer->stride, layer->pad);
+    Extent kernel = layer_extent(layer, "kernel"), stride = layer_extent(layer, "stride"),
+           pad = layer_extent(layer, "pad");
+    return (Window){kernel.h, kernel.w, stride.h, stride.w, pad.h, pad.w, 1, 1};
 }
 
-static Parameter *add_parameter(Model *model, const Layer *layer, const char *name, ParameterRole role) {
+bool layer_slide_window(Layer *layer, Window window, Error *error) {
+    int32_t h = layer->input.h + 2 * window.pad_h, w = layer->input.w + 2 * window.pad_w;
+    if (window.h > h || window.w > w)
+        return fail(error, "kernel=%s is larger than the %dx%d image that reaches it%s",
+                    extent_text((Extent){window.h, window.w}).text, h, w,
+                    window.pad_h || window.pad_w ? ", padding included" : "");
+    layer->shape.h = (h - window.h) / window.stride_h + 1;
+    layer->shape.w = (w - window.w) / window.stride_w + 1;
+    return true;
+}
+
+Parameter *layer_add_parameter(Model *model, const Layer *layer, const char *name, ParameterRole role) {
     Parameter *parameter = APPEND(model->parameters, model->parameter_count);
     parameter->name = heap_format("%s.%s", layer->name, name);
     parameter->layer = (int)(layer - model->layers);
@@ -31,11 +40,13 @@ static Parameter *add_parameter(Model *model, const Layer *layer, const char *na
     return parameter;
 }
 
-void layer_add_vector(Model *model, const Layer *layer, const char *name, ParameterRole role, Distribution start) {
-    Parameter *vector = add_parameter(model, layer, name, role);
+Parameter *layer_add_vector(Model *model, const Layer *layer, const char *name, ParameterRole role,
+                            Distribution start) {
+    Parameter *vector = layer_add_parameter(model, layer, name, role);
     vector->rank = vector->rows = vector->pixels = 1;
     vector->sizes[0] = vector->channels = layer->shape.c;
     vector->start = start;
+    return vector;
 }
 
 static Distribution weight_start(Init init, double fan_in, double fan_out) {
@@ -44,27 +55,18 @@ static Distribution weight_start(Init init, double fan_in, double fan_out) {
     return (Distribution){.spread = (float)sqrt(1 / fan_in)};
 }
 
-void layer_add_weight_and_bias(Model *model, const Layer *layer, int32_t pixels, int rank, const int64_t *sizes) {
-    Parameter *weight = add_parameter(model, layer, "weight", PARAMETER_MATRIX);
-    weight->rank = rank;
-    memcpy(weight->sizes, sizes, (size_t)rank * sizeof *sizes);
-    weight->rows = layer->shape.c;
-    weight->channels = layer->input.c;
-    weight->pixels = pixels;
-    double fan_out = (double)weight->rows * (layer->type->flattens ? 1 : pixels);
-    weight->start = weight_start(layer->init, (double)weight->channels * pixels, fan_out);
+void layer_add_weight_and_bias(Model *model, const Layer *layer, Parameter weight) {
+    Init init = (Init)layer_integer(layer, "init");
+    double values = (double)parameter_values(&weight); /* fans are PyTorch's, from the tensor's first two sizes */
+    weight.start = weight_start(init, values / (double)weight.sizes[0], values / (double)weight.sizes[1]);
 
-    Distribution bias_start = layer->init == INIT_DEFAULT ? weight->start : (Distribution){0};
-    if (!layer->no_bias) layer_add_vector(model, layer, "bias", PARAMETER_VECTOR, bias_start);
+    Parameter *added = layer_add_parameter(model, layer, "weight", weight.role);
+    weight.name = added->name, weight.layer = added->layer;
+    *added = weight;
+    Distribution bias_start = init == INIT_DEFAULT ? weight.start : (Distribution){0};
+    if (layer_integer(layer, "bias")) layer_add_vector(model, layer, "bias", PARAMETER_VECTOR, bias_start);
 }
 
-TensorId layer_multiply(Graph *graph, const Node *node, const OpType *type) {
-    Op op = {.type = type, .reads = {node->x, graph_parameter(graph, WEIGHT)}};
-    if (!node->layer->no_bias) op.stages[STAGE_BIAS] = (Stage){.on = true, .reads = graph_parameter(graph, BIAS)};
-    return graph_make(graph, op, graph_stored_shape(graph, node->layer->shape));
-}
-
-void layer_bias_gradient(Graph *graph, const Node *node) {
-    if (node->layer->no_bias) return;
-    graph_map(graph, node->dy, STAGE_SUMS, (Stage){.writes = {graph_parameter_gradient(graph, BIAS)}});
+TensorId layer_bias(Graph *graph, const Layer *layer) {
+    return layer_integer(layer, "bias") ? graph_parameter(graph, BIAS) : 0;
 }

@@ -1,52 +1,61 @@
-/* A type of layer says which keys its line takes, what shape and parameters follow from them, and which primitive
- * operations compute it, forward and backward. It never fuses: nn/plan/fuse.c does that for all of them. */
+/* A type of layer says which keys its line takes, what shape and parameters follow from them, and which operations
+ * compute it. Gradients belong to the operations, and fusion to nn/graph/fuse.c. */
 #pragma once
 
-#include "nn/plan/graph.h"
-
-/* A layer's place in one graph. */
-typedef struct {
-    const Layer *layer;
-    int from, with;    /* nodes */
-    TensorId x, other; /* their results */
-    TensorId y, dy;
-    TensorId kept[2]; /* what forward() leaves for backward() */
-} Node;
+#include "nn/graph/pointwise.h"
 
 struct LayerType {
     const char *name;
-    const char *required_keys, *optional_keys; /* such as "stride|pad"; NULL for none */
+    Attribute attributes[MAX_ATTRIBUTES]; /* the keys of its line, up to the first without a name */
+    int most_with;                        /* how many layers `with=` may name. Any above 0 makes that key required */
     bool has_parameters;
     bool flattens; /* it reads an image as one row of values */
+    int variant;   /* for types that share their functions */
 
     /* Checks the layer against its input, and sets its shape and parameters. The shape starts as the input's.
      * The caller puts the file and the line in front of an error. May be NULL. */
     bool (*resolve)(Model *model, Layer *layer, Error *error);
 
-    /* Returns y, which is x if there is nothing to do. */
-    TensorId (*forward)(Graph *graph, Node *node);
-
-    /* Called only if y wants a gradient. Hands dx to graph_add_gradient(). */
-    void (*backward)(Graph *graph, const Node *node);
+    /* Adds the forward operations, and returns their result. That is inputs[0] if there is nothing to do. */
+    TensorId (*build)(Graph *graph, const Layer *layer, const TensorId *inputs);
 };
 
-extern const LayerType input_layer, conv_layer, linear_layer, relu_layer, maxpool_layer, avgpool_layer,
-    globalpool_layer, batchnorm_layer, dropout_layer, add_layer;
+extern const LayerType input_layer;
 
-/* What a line may start with, ended by NULL. */
-extern const LayerType *const layer_types[];
+/* What a line may start with, for index 0, 1 and so on. NULL after the last. */
+const LayerType *layer_type_at(int index);
 
 /* The rest is for the layers' own files. */
 
-/* Sets the height and width that the layer's window leaves of its input. */
-bool layer_slide_window(Layer *layer, Error *error);
+extern const LayerType conv_layer, linear_layer, maxpool_layer, avgpool_layer, globalpool_layer, batchnorm_layer,
+    relu_layer, dropout_layer, add_layer, mul_layer, concat_layer;
+extern const LayerType function_layers[]; /* one for each entry of cu/pointwise.h, then one without a name */
+
+/* clang-format off */
+#define KEY_OUT {"out", ATTRIBUTE_CHANNELS, .least = 1, .most = MAX_LAYER_CHANNELS}
+#define KEY_BIAS {"bias", ATTRIBUTE_CHOICE, "yes", .choices = "no|yes"}
+#define KEY_INIT {"init", ATTRIBUTE_CHOICE, "default", .choices = "default|kaiming|small", .only_first_values = true}
+#define KEY_KERNEL {"kernel", ATTRIBUTE_EXTENT, .least = 1, .most = MAX_WINDOW}
+#define KEY_STRIDE(fallback) {"stride", ATTRIBUTE_EXTENT, fallback, .least = 1, .most = MAX_WINDOW}
+#define KEY_PAD {"pad", ATTRIBUTE_EXTENT, "0", .least = 0, .most = MAX_WINDOW}
+/* clang-format on */
+
+/* The choices of KEY_INIT: PyTorch's default, and the two that torchvision's models use in its place. */
+typedef enum { INIT_DEFAULT, INIT_KAIMING, INIT_SMALL } Init;
+
+/* From the keys kernel, stride and pad. */
 Window layer_window(const Layer *layer);
 
-/* The layer's parameters are numbered in the order of these calls. */
-enum { WEIGHT, BIAS };
-void layer_add_weight_and_bias(Model *model, const Layer *layer, int32_t pixels, int rank, const int64_t *sizes);
-void layer_add_vector(Model *model, const Layer *layer, const char *name, ParameterRole role, Distribution start);
+/* Sets the height and width that this window leaves of the layer's input. */
+bool layer_slide_window(Layer *layer, Window window, Error *error);
 
-/* The operation that makes the layer's output from x and its weights, with its bias. */
-TensorId layer_multiply(Graph *graph, const Node *node, const OpType *type);
-void layer_bias_gradient(Graph *graph, const Node *node);
+/* A layer's parameters are numbered in the order in which they are added. The pointers go stale with the next one. */
+enum { WEIGHT, BIAS };
+Parameter *layer_add_parameter(Model *model, const Layer *layer, const char *name, ParameterRole role);
+Parameter *layer_add_vector(Model *model, const Layer *layer, const char *name, ParameterRole role, Distribution start);
+
+/* By the keys bias and init. `weight` gives the sizes. */
+void layer_add_weight_and_bias(Model *model, const Layer *layer, Parameter weight);
+
+/* The bias that those added, or 0. */
+TensorId layer_bias(Graph *graph, const Layer *layer);

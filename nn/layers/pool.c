@@ -1,50 +1,112 @@
-#include "nn/layers/pool.h"
-
+/* Maxima and averages over a window, and the average over the whole image. */
 #include "cu/pool.h"
 
-bool pool_resolve(Model *model, Layer *layer, Error *error) {
+#include "nn/layers/layer.h"
+
+static bool resolve_window(Model *model, Layer *layer, Error *error) {
     (void)model;
-    if (!layer->stride) layer->stride = layer->kernel;
-    if (2 * layer->pad > layer->kernel)
-        return fail(error, "pad=%d is more than half of kernel=%d", layer->pad, layer->kernel);
-    return layer_slide_window(layer, error);
+    Window window = layer_window(layer);
+    ExtentText kernel = extent_text(layer_extent(layer, "kernel"));
+    if (layer->type == &maxpool_layer && window.h * window.w > MAX_POOL_PLACES)
+        return fail(error, "kernel=%s is too large: a maximum takes at most %d values", kernel.text, MAX_POOL_PLACES);
+    if (2 * window.pad_h > window.h || 2 * window.pad_w > window.w)
+        return fail(error, "pad=%s is more than half of kernel=%s", extent_text(layer_extent(layer, "pad")).text,
+                    kernel.text);
+    return layer_slide_window(layer, window, error);
 }
 
+enum { IMAGES, CHOICES }; /* the inputs of a gradient. The forward pass has the first, and may output the second */
+
+/* An operation's attribute is its PoolArgs, but for the addresses. */
 static PoolArgs args_of(const Binding *binding, const Op *op, TensorId choices) {
-    const Layer *layer = op->layer;
-    return (PoolArgs){.in = bound(binding, op->reads[0]),
-                      .x = graph_stored_shape(binding->graph, layer->input),
-                      .y = graph_stored_shape(binding->graph, layer->shape),
-                      .window =
-                          layer->kernel ? layer_window(layer) : (Window)WINDOW_OF(layer->input.h, layer->input.w, 1, 0),
-                      .average = !choices,
-                      .choices = bound(binding, choices),
-                      .epilogue = bound_epilogue(binding, op)};
+    PoolArgs args = *(const PoolArgs *)op->attributes;
+    args.in = bound(binding, op->inputs[IMAGES]);
+    args.choices = bound(binding, choices);
+    args.epilogue = bound_epilogue(binding, op);
+    return args;
 }
 
-static void launch_forward(LaunchList *list, const Binding *binding, const Op *op) {
-    PoolArgs args = args_of(binding, op, op->writes[0]);
+static void lower_forward(LaunchList *list, const Binding *binding, const Op *op) {
+    PoolArgs args = args_of(binding, op, op->outputs[0]);
     pool_forward_launch(list, &args);
 }
 
-static void launch_backward(LaunchList *list, const Binding *binding, const Op *op) {
-    PoolArgs args = args_of(binding, op, op->reads[1]);
+static void lower_dx(LaunchList *list, const Binding *binding, const Op *op) {
+    PoolArgs args = args_of(binding, op, op->inputs[CHOICES]);
     pool_backward_launch(list, &args);
 }
 
-static const OpType maximum = {"maxpool", .launch = launch_forward},
-                    maximum_gradient = {"maxpool dx", .launch = launch_backward};
-static const OpType average = {"avgpool", .launch = launch_forward},
-                    average_gradient = {"avgpool dx", .launch = launch_backward};
+static const OpType maximum_dx_op = {"maxpool dx", .inputs = {[IMAGES] = "dy", [CHOICES] = "choices"},
+                                     .lower = lower_dx};
+static const OpType average_dx_op = {"avgpool dx", .inputs = {[IMAGES] = "dy"}, .lower = lower_dx};
 
-TensorId pool_forward(Graph *graph, Node *node) {
-    TensorId choices = node->kept[POOL_CHOICES];
-    Op op = {.type = choices ? &maximum : &average, .reads = {node->x}, .writes = {choices}};
-    return graph_make(graph, op, graph_stored_shape(graph, node->layer->shape));
+static void maximum_gradient(Graph *graph, Op *op, TensorId dy) {
+    op->outputs[0] = graph_array(graph, DTYPE_U8, graph->tensors[dy].count);
+    graph_make_gradient(graph, op->inputs[IMAGES],
+                        (Op){.type = &maximum_dx_op,
+                             .inputs = {[IMAGES] = dy, [CHOICES] = op->outputs[0]},
+                             .attributes = op->attributes});
 }
 
-void pool_backward(Graph *graph, const Node *node) {
-    TensorId choices = node->kept[POOL_CHOICES];
-    Op op = {.type = choices ? &maximum_gradient : &average_gradient, .reads = {node->dy, choices}};
-    graph_make_gradient(graph, node->x, op);
+static void average_gradient(Graph *graph, Op *op, TensorId dy) {
+    graph_make_gradient(graph, op->inputs[IMAGES],
+                        (Op){.type = &average_dx_op, .inputs = {[IMAGES] = dy}, .attributes = op->attributes});
 }
+
+/* Every pixel gets the same share of dy, so one pixel stands for all until some kernel adds it. */
+static void global_gradient(Graph *graph, Op *op, TensorId dy) {
+    ImageShape x = graph_image(graph, op->inputs[IMAGES]);
+    TensorId share =
+        graph_apply(graph, dy, (OpInstruction){.opcode = OPCODE_SCALE, .constant = 1 / (float)(x.h * x.w)});
+    graph_add_gradient(graph, op->inputs[IMAGES], share);
+}
+
+static const OpType maximum_op = {
+    "maxpool",           .inputs = {"x"}, .outputs = {"choices"}, .lower = lower_forward, .gradient = maximum_gradient,
+    .takes_maxima = true};
+static const OpType average_op = {"avgpool", .inputs = {"x"}, .lower = lower_forward, .gradient = average_gradient};
+static const OpType global_op = {"globalpool", .inputs = {"x"}, .lower = lower_forward, .gradient = global_gradient};
+
+static TensorId add_pool(Graph *graph, const OpType *type, TensorId x, Window window) {
+    ImageShape image = graph->layer->shape;
+    PoolArgs args = {.x = graph_shape(graph, x),
+                     .y = graph_stored_shape(graph, image),
+                     .window = window,
+                     .average = type != &maximum_op};
+    return graph_make(graph,
+                      (Op){.type = type, .inputs = {[IMAGES] = x}, .attributes = graph_keep(graph, &args, sizeof args)},
+                      image);
+}
+
+/* The usual 2x2 maximum is a part of the epilogue, so the tensor before it need never be stored. */
+static TensorId build_maximum(Graph *graph, const Layer *layer, const TensorId *inputs) {
+    Window window = layer_window(layer);
+    bool halves = window.h == 2 && window.w == 2 && window.stride_h == 2 && window.stride_w == 2 && !window.pad_h &&
+                  !window.pad_w;
+    if (halves && layer->input.h % 2 == 0 && layer->input.w % 2 == 0) return graph_pool_2x2(graph, inputs[0]);
+    return add_pool(graph, &maximum_op, inputs[0], window);
+}
+
+static TensorId build_average(Graph *graph, const Layer *layer, const TensorId *inputs) {
+    return add_pool(graph, &average_op, inputs[0], layer_window(layer));
+}
+
+static bool resolve_global(Model *model, Layer *layer, Error *error) {
+    (void)model, (void)error;
+    layer->shape.h = layer->shape.w = 1;
+    return true;
+}
+
+static TensorId build_global(Graph *graph, const Layer *layer, const TensorId *inputs) {
+    return add_pool(graph, &global_op, inputs[0], (Window)WINDOW_OF(layer->input.h, layer->input.w, 1, 0));
+}
+
+const LayerType maxpool_layer = {.name = "maxpool",
+                                 .attributes = {KEY_KERNEL, KEY_STRIDE("kernel"), KEY_PAD},
+                                 .resolve = resolve_window,
+                                 .build = build_maximum};
+const LayerType avgpool_layer = {.name = "avgpool",
+                                 .attributes = {KEY_KERNEL, KEY_STRIDE("kernel"), KEY_PAD},
+                                 .resolve = resolve_window,
+                                 .build = build_average};
+const LayerType globalpool_layer = {.name = "globalpool", .resolve = resolve_global, .build = build_global};

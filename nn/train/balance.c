@@ -36,7 +36,7 @@ static void race_on(const Device *device, void *shared) {
     net_begin(net, &net->train, &state);
     for (int pass = 0; pass < WARM_UP_PASSES + TIMED_PASSES; pass++) {
         if (pass == WARM_UP_PASSES) CU(cuEventRecord(start, net->stream));
-        for (int i = 0; i < net->train.plan.stretch_count; i++) net_run_stretch(net, &net->train, i);
+        net_compute(net, &net->train);
     }
     CU(cuEventRecord(end, net->stream));
     race->seconds_per_row[device->index] = event_seconds(start, end) / TIMED_PASSES / shard.rows;
@@ -58,5 +58,5 @@ void balance_measure(const Trainer *trainer, int32_t *shares) {
         slowest = fmax(slowest, seconds_per_row[rank]);
     }
     if (slowest > fastest * NOISE)
-        balance_shares(seconds_per_row, trainer->devices->count, trainer->schedule.global_batch, shares);
+        balance_shares(seconds_per_row, trainer->devices->count, trainer->replicas.global_batch, shares);
 }

@@ -15,20 +15,6 @@
 static const char STEP_KEY[] = "checkpoint.step", EPOCH_KEY[] = "checkpoint.epoch", SAMPLE_KEY[] = "checkpoint.sample",
                   LOSS_KEY[] = "checkpoint.loss", SHARES_KEY[] = "checkpoint.shares";
 
-/* Of what the layers compute, so that a model's comments and defaults may change. It is never stored, so it may
- * change too: both sides of a comparison are parsed and hashed by this build. */
-static uint64_t hash_layers(const Model *model) {
-    uint64_t hash = HASH_START;
-    for (const Layer *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
-        char text[160];
-        int length = snprintf(text, sizeof text, "%s %d %d %dx%dx%d %d %d %d %d %g;", layer_type_name(layer),
-                              layer->from, layer->with, layer->shape.c, layer->shape.h, layer->shape.w, layer->kernel,
-                              layer->stride, layer->pad, layer->no_bias, layer->probability);
-        hash = hash_add(hash, text, (size_t)length);
-    }
-    return hash;
-}
-
 static uint64_t hash_normalization(const Normalization *normalization, int32_t channels) {
     size_t bytes = (channels <= NORMALIZED_CHANNELS ? (size_t)channels : 1) * sizeof(float);
     return hash_add(hash_add(HASH_START, normalization->mean, bytes), normalization->std, bytes);
@@ -75,6 +61,14 @@ static Settings settings_of(const Trainer *trainer) {
     add(&all, "recipe.seed", "--seed", "1", "%llu", (unsigned long long)recipe->seed);
     add(&all, "recipe.no-shuffle", "--no-shuffle", "off", "%s", recipe->no_shuffle ? "on" : "off");
     add(&all, "recipe.augment", "--augment", "#0", "#%d", recipe->augment);
+    add(&all, "recipe.freeze", "--freeze", "nothing", "%s",
+        recipe->freeze && *recipe->freeze ? recipe->freeze : "nothing");
+    add(&all, "recipe.backbone-lr-scale", "--backbone-lr-scale", "1", "%g",
+        recipe->backbone_rate_scale > 0 ? recipe->backbone_rate_scale : 1);
+    add(&all, "recipe.decay", "--decay", "all", "%s", recipe->decay == DECAY_ALL ? "all" : "matrices");
+    add(&all, "recipe.clip-grad", "--clip-grad", "0", "%g", recipe->clip_norm);
+    add(&all, "recipe.accumulate", "--accumulate", "1", "%d", recipe->accumulate);
+    add(&all, "recipe.ema", "--ema", "0", "%.7g", optimizer->ema_decay);
     return all;
 }
 
@@ -92,7 +86,7 @@ static char *shares_text(const int32_t *shares, int workers) {
 bool checkpoint_write(Trainer *trainer, Error *error) {
     if (!trainer_gather(trainer)) return true;
     Safetensors draft = {0};
-    if (!trainer_draft(trainer, &trainer->schedule.recipe.optimizer, &draft, error)) return false;
+    if (!trainer_draft(trainer, true, &draft, error)) return false;
     weights_file_note(&draft, STEP_KEY, heap_format("%lld", (long long)trainer->position.step));
     weights_file_note(&draft, EPOCH_KEY, heap_format("%d", trainer->position.epoch));
     weights_file_note(&draft, SAMPLE_KEY, heap_format("%d", trainer->position.sample));
@@ -137,7 +131,7 @@ static bool check_model(const Trainer *trainer, const WeightsFile *file, Error *
     if (!file->model_text) return fail(error, "%s has damaged metadata: it holds no model", file->path);
     if (!model_parse(file->path, file->model_text, &then, error)) return false;
     bool same =
-        model_resolve(&then, trainer->dataset->class_count, error) && hash_layers(&then) == hash_layers(trainer->model);
+        model_resolve(&then, trainer->dataset->class_count, error) && model_hash(&then) == model_hash(trainer->model);
     model_free(&then);
     return same || refuse(file, "model", "", "#", error);
 }
@@ -170,6 +164,7 @@ static bool read_shares(Trainer *trainer, const WeightsFile *file, Error *error)
     free(text);
     if (!good) return false;
 
+    global_batch *= trainer->schedule.recipe.accumulate;
     bool same_batch = global_batch == trainer->schedule.global_batch;
     if (!same_batch && !trainer->devices->items[0].remote)
         warning("%s was trained with a global batch of %lld and goes on with %d, at the same learning rate", file->path,

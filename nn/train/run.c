@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "comm/ranks/roster.h"
 #include "nn/train/state.h"
+#include "runtime/stream.h"
 
 #include <math.h>
 
@@ -11,7 +12,7 @@ enum { MOST_STEPS_APART = 32 };
 
 static void run_interval_on(const Device *device, void *shared) {
     Trainer *trainer = shared;
-    worker_run_interval(&trainer->workers[device->index], &trainer->progress);
+    worker_run_interval(&trainer->workers[device->index]);
 }
 
 static int64_t next_interval_steps(const Trainer *trainer) {
@@ -30,28 +31,31 @@ static bool run_interval(Trainer *trainer, Error *error) {
     progress_end_interval(progress);
     trainer->position = schedule_advance(&trainer->schedule, trainer->position, progress->steps);
     if (progress->failed) *error = progress->failure;
-    return !progress->failed;
+    return !progress->failed && (!trainer->communicator || communicator_verify(trainer->communicator, error));
 }
 
 /* Each worker's running statistics come from its own shards. Evaluation uses those that would be saved: worker 0's. */
 static void share_statistics(const Trainer *trainer) {
     const Replicas *replicas = &trainer->replicas;
-    size_t values = (size_t)trainer->storage.statistic_values;
-    Snapshot snapshot = {.arrays[ARRAY_STATISTICS] = NEW(float, values)};
+    int64_t first = trainer->parameters.first_statistic;
+    size_t bytes = (size_t)(trainer->parameters.values - first) * sizeof(float);
+    float *statistics = heap_alloc(1, bytes);
+    const Net *source = replicas_first_net(replicas);
     device_enter(&trainer->devices->items[replicas->own.first]);
-    net_download(replicas_first_net(replicas), &snapshot);
-    roster_broadcast(trainer->devices, snapshot.arrays[ARRAY_STATISTICS], values * sizeof(float));
+    stream_download(source->stream, statistics, net_result(source) + first, bytes);
+    roster_broadcast(trainer->devices, statistics, bytes);
     for (int rank = replicas->own.first; rank < replicas->own.end; rank++) {
         device_enter(&trainer->devices->items[rank]);
-        net_upload(replicas->nets[rank], &snapshot);
+        stream_upload(replicas->nets[rank]->stream, net_result(replicas->nets[rank]) + first, statistics, bytes);
     }
-    snapshot_free(&snapshot);
+    free(statistics);
 }
 
-static double evaluate(const Trainer *trainer) {
+static double evaluate(Trainer *trainer) {
     if (!replicas_first_net(&trainer->replicas)->spec.test) return NAN;
     int workers = trainer->options.exchange.sync == SYNC_NONE ? 1 : trainer->devices->count;
-    if (workers > 1 && trainer->facts.batchnorm) share_statistics(trainer);
+    if (workers > 1 && trainer->schedule.recipe.optimizer.ema_decay > 0) trainer_gather(trainer);
+    if (workers > 1 && trainer->parameters.values > trainer->parameters.first_statistic) share_statistics(trainer);
     return replicas_evaluate(&trainer->replicas, workers, NULL).accuracy;
 }
 

@@ -1,12 +1,9 @@
 /* From the devices to a file. A scheme may keep only a share of the state on each worker, so it is gathered first. */
 #include "nn/train/state.h"
 #include "nn/weights.h"
-#include "runtime/stream.h"
 
 static void gather_on(const Device *device, void *shared) {
-    Worker *worker = &((Trainer *)shared)->workers[device->index];
-    exchange_gather_state(worker->exchange);
-    stream_wait(worker->net->stream);
+    worker_gather_state(&((Trainer *)shared)->workers[device->index]);
 }
 
 bool trainer_gather(Trainer *trainer) {
@@ -14,10 +11,11 @@ bool trainer_gather(Trainer *trainer) {
     return !trainer->devices->items[0].remote;
 }
 
-bool trainer_draft(Trainer *trainer, const Optimizer *optimizer, Safetensors *draft, Error *error) {
-    Snapshot snapshot = snapshot_create(trainer->model, &trainer->storage, optimizer);
+bool trainer_draft(Trainer *trainer, bool checkpoint, Safetensors *draft, Error *error) {
+    Snapshot snapshot = snapshot_create(&trainer->parameters, checkpoint);
     device_enter(&trainer->devices->items[0]);
-    net_download(trainer->replicas.nets[0], &snapshot);
+    if (checkpoint) net_download(trainer->replicas.nets[0], &snapshot);
+    else net_download_result(trainer->replicas.nets[0], &snapshot);
 
     /* The loss shows this only a step later, when a good checkpoint would already have been replaced. */
     bool finite = snapshot_is_finite(&snapshot);
@@ -34,5 +32,5 @@ bool trainer_draft(Trainer *trainer, const Optimizer *optimizer, Safetensors *dr
 bool trainer_save(Trainer *trainer, Error *error) {
     if (!trainer_gather(trainer)) return true;
     Safetensors draft = {0};
-    return trainer_draft(trainer, NULL, &draft, error) && weights_write(&draft, trainer->options.save, error);
+    return trainer_draft(trainer, false, &draft, error) && weights_write(&draft, trainer->options.save, error);
 }

@@ -1,11 +1,13 @@
 /* Everything that comes before step one. The cheap checks come first, so that a mistake is reported at once. */
 #include "base/file.h"
 #include "base/heap.h"
+#include "base/phrase.h"
 #include "comm/ranks/roster.h"
 #include "nn/train/state.h"
 #include "nn/weights.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MOST_WARM_UP_STEPS = 10, MOST_STEPS_PER_MARK = 16 };
 static const double FLOPS_PER_MARK = 2e10; /* so much work hides the cost of reading the metrics */
@@ -28,7 +30,7 @@ static bool check_options(const TrainOptions *options, const Dataset *dataset, c
     const Recipe *recipe = &options->recipe;
     int workers = devices->count;
     if (!dataset->train.count) return fail(error, "the data set has no images to train on");
-    if (recipe->batch < 1 || (int64_t)recipe->batch * workers > MAX_SAMPLES)
+    if (recipe->batch < 1 || (int64_t)recipe->batch * workers * larger(recipe->accumulate, 1) > MAX_SAMPLES)
         return fail(error, "the global batch must be 1 to %d images", MAX_SAMPLES);
     if (recipe->optimizer.nesterov && (recipe->optimizer.adamw || recipe->optimizer.momentum == 0))
         return fail(error, "--nesterov needs --optimizer sgd with a --momentum above 0");
@@ -41,11 +43,27 @@ static bool check_options(const TrainOptions *options, const Dataset *dataset, c
            (!options->checkpoint || file_check_writable(options->checkpoint, error));
 }
 
+/* Whether a parameter is a running statistic of a layer that is trained, and so normalises by the batch. */
+static bool is_tracked(const ParameterTable *table, int parameter) {
+    const Model *model = table->model;
+    if (model->parameters[parameter].role != PARAMETER_STATISTIC) return false;
+    for (int i = model->layers[model->parameters[parameter].layer].first_parameter; i < parameter; i++)
+        if (table->slots[i].bucket >= 0) return true;
+    return false;
+}
+
+static bool normalizes_by_batch(const ParameterTable *table) {
+    for (int i = 0; i < table->model->parameter_count; i++)
+        if (is_tracked(table, i)) return true;
+    return false;
+}
+
 /* A lone value is its own mean, so nothing would pass such a layer. */
-static bool check_statistics(const Model *model, int32_t batch, Error *error) {
-    for (int i = 0; batch == 1 && i < model->parameter_count; i++) {
+static bool check_statistics(const ParameterTable *table, Error *error) {
+    const Model *model = table->model;
+    for (int i = 0; table->recipe.batch == 1 && i < model->parameter_count; i++) {
         const Layer *layer = &model->layers[model->parameters[i].layer];
-        if (model->parameters[i].role == PARAMETER_STATISTIC && layer->shape.h * layer->shape.w == 1)
+        if (is_tracked(table, i) && layer->shape.h * layer->shape.w == 1)
             return fail(error, "%s:%d: batchnorm of a single pixel needs a --batch-size above 1", model->source,
                         layer->line);
     }
@@ -57,7 +75,7 @@ static NetSpec net_spec(const Trainer *trainer) {
     const Recipe *recipe = &trainer->schedule.recipe;
     const Dataset *dataset = trainer->dataset;
     return (NetSpec){.model = trainer->model,
-                     .storage = &trainer->storage,
+                     .parameters = &trainer->parameters,
                      .train = &dataset->train,
                      .test = dataset->test.count && !options->no_evaluation ? &dataset->test : NULL,
                      .graph = {.precision = options->precision,
@@ -66,8 +84,7 @@ static NetSpec net_spec(const Trainer *trainer) {
                      .loader = {.normalization = recipe->normalization,
                                 .shuffle = !recipe->no_shuffle,
                                 .augment = recipe->augment,
-                                .workers = trainer->replicas.own.end - trainer->replicas.own.first},
-                     .optimizer = recipe->optimizer};
+                                .workers = trainer->replicas.own.end - trainer->replicas.own.first}};
 }
 
 /* The file that a run starts from, if there is one. */
@@ -78,8 +95,7 @@ typedef struct {
 
 static bool fill_snapshot(Trainer *trainer, const Origin *origin, Snapshot *snapshot, Error *error) {
     const Model *model = trainer->model;
-    *snapshot =
-        snapshot_create(model, &trainer->storage, origin->is_checkpoint ? &trainer->schedule.recipe.optimizer : NULL);
+    *snapshot = snapshot_create(&trainer->parameters, origin->is_checkpoint);
     int loaded = 0;
     if (origin->open) {
         loaded = origin->is_checkpoint ? model->parameter_count : weights_reusable(&origin->file, model);
@@ -88,20 +104,23 @@ static bool fill_snapshot(Trainer *trainer, const Origin *origin, Snapshot *snap
             trainer->facts.renewed_layer = model->layers[model->parameters[loaded].layer].name;
     }
     snapshot_draw(snapshot, trainer->schedule.recipe.seed, loaded);
+    if (!origin->is_checkpoint) snapshot_start_average(snapshot);
     return true;
 }
 
 /* Replaces any nets that there are by new ones, for the current shares. */
 static bool build_nets(Trainer *trainer, const Origin *origin, Error *error) {
     replicas_free(&trainer->replicas);
-    storage_free(&trainer->storage);
+    parameters_free(&trainer->parameters);
     trainer->replicas = replicas_plan(trainer->devices, 0, trainer->facts.shares);
-    trainer->storage =
-        storage_plan(trainer->model, &trainer->options.exchange, trainer->devices->count, trainer->replicas.most_rows);
+    Workers workers = {trainer->devices->count, devices_span_hosts(trainer->devices), trainer->replicas.most_rows};
+    trainer->parameters =
+        parameters_plan(trainer->model, &trainer->schedule.recipe, &trainer->options.exchange, workers);
 
     NetSpec spec = net_spec(trainer);
     Snapshot start = {0};
-    bool built = replicas_check_memory(&trainer->replicas, &spec, error) &&
+    bool built = check_statistics(&trainer->parameters, error) &&
+                 replicas_check_memory(&trainer->replicas, &spec, error) &&
                  (trainer->devices->request.timing_only || fill_snapshot(trainer, origin, &start, error)) &&
                  replicas_build(&trainer->replicas, &spec, &start, error);
     snapshot_free(&start);
@@ -127,35 +146,29 @@ static bool start_nets(Trainer *trainer, Error *error) {
     return started;
 }
 
-/* Fills `factors`, which has room for each bucket. */
-static Replica replica_of(const Net *net, Factors *factors) {
-    Binding binding = net_binding(net, &net->train);
-    for (int i = 0; i < net->spec.storage->bucket_count; i++)
-        factors[i] =
-            (Factors){bound(&binding, binding.graph->factors[i].x), bound(&binding, binding.graph->factors[i].dy)};
-    return (Replica){.compute = net->stream, .gradient = net->gradients, .update = net_update(net), .factors = factors};
+static void describe_exchange(Trainer *trainer) {
+    const ParameterTable *table = &trainer->parameters;
+    if (!table->local && trainer->options.exchange.sync == SYNC_DDP) PHRASE_ADD(trainer->exchange, "", "DDP's buckets");
+    for (const Bucket *bucket = table->buckets; bucket < table->buckets + table->bucket_count; bucket++)
+        if (!strstr(trainer->exchange, bucket_scheme_name(table, bucket)))
+            PHRASE_ADD(trainer->exchange, " + ", "%s", bucket_scheme_name(table, bucket));
+    if (table->local) return;
+    PHRASE_ADD(trainer->exchange, " ", "%s", communicator_route(trainer->communicator));
+    if (!table->overlapped) PHRASE_ADD(trainer->exchange, ", ", "without overlap");
 }
 
-static bool start_exchange(Trainer *trainer, Error *error) {
-    const Storage *storage = &trainer->storage;
-    size_t workers = (size_t)trainer->devices->count, buckets = (size_t)storage->bucket_count;
-    Replica replicas[MAX_DEVICES];
-    Factors *factors = NEW(Factors, workers * buckets);
-    for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++)
-        replicas[rank] = replica_of(trainer->replicas.nets[rank], factors + rank * buckets);
-    ExchangeLayout layout = {.options = trainer->options.exchange,
-                             .buckets = storage->buckets,
-                             .bucket_count = storage->bucket_count,
-                             .precision = trainer->options.precision,
-                             .batch = trainer->replicas.most_rows};
-    trainer->exchange = exchange_create(trainer->devices, &layout, replicas, error);
-    free(factors);
-    return trainer->exchange;
+static bool start_communicator(Trainer *trainer, Error *error) {
+    if (trainer->parameters.local) return true;
+    const ExchangeOptions *options = &trainer->options.exchange;
+    CommunicatorSpec spec = {.transport = options->transport, .piece_bytes = options->piece_bytes};
+    expect_collectives(&replicas_first_net(&trainer->replicas)->train.plan, &spec);
+    trainer->communicator = communicator_create(trainer->devices, &spec, error);
+    return trainer->communicator;
 }
 
 /* A power of two, so that the marks with checksums fall on the others. */
 static int64_t steps_per_mark(const Net *net) {
-    Summary summary = summary_of(&net->train.plan, &net->spec.optimizer);
+    Summary summary = summary_of(&net->train.plan);
     int64_t steps = MOST_STEPS_PER_MARK;
     while (steps > 1 && summary.flops * (double)steps > FLOPS_PER_MARK) steps /= 2;
     summary_free(&summary);
@@ -168,8 +181,14 @@ static void start_workers(Trainer *trainer) {
     for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++) {
         Net *net = trainer->replicas.nets[rank];
         device_enter(&trainer->devices->items[rank]);
-        trainer->workers[rank] = (Worker){net, exchange_worker(trainer->exchange, rank), trainer->replicas.shards[rank],
-                                          meter_create(net, &trainer->progress, rank), mark_every};
+        trainer->workers[rank] =
+            (Worker){.net = net,
+                     .rank = trainer->communicator ? communicator_rank(trainer->communicator, rank) : NULL,
+                     .progress = &trainer->progress,
+                     .index = rank,
+                     .shard = trainer->replicas.shards[rank],
+                     .marks.every = mark_every};
+        worker_open(&trainer->workers[rank]);
     }
 }
 
@@ -184,12 +203,12 @@ static void note_facts(Trainer *trainer) {
     facts->epochs = position.epoch + (left || position.sample);
     facts->epochs +=
         (int32_t)smaller(divide_up(larger(past_this_epoch, 0), schedule->epoch_steps), INT32_MAX - facts->epochs);
-    facts->batchnorm = trainer->storage.statistic_values;
-    facts->exchange = exchange_description(trainer->exchange);
+    facts->batchnorm = normalizes_by_batch(&trainer->parameters);
+    facts->exchange = trainer->exchange;
     for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++)
         facts->device_bytes =
             (size_t)larger((int64_t)facts->device_bytes, (int64_t)trainer->replicas.nets[rank]->arena.capacity_bytes);
-    facts->device_bytes += exchange_device_bytes(trainer->exchange);
+    if (trainer->communicator) facts->device_bytes += communicator_device_bytes(trainer->communicator);
 
     trainer->progress.epochs = facts->epochs;
     trainer->progress.steady_from = position.step + smaller((left + 2) / 4, MOST_WARM_UP_STEPS);
@@ -197,7 +216,7 @@ static void note_facts(Trainer *trainer) {
 
 Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Dataset *dataset,
                         const TrainOptions *options, Error *error) {
-    if (!check_options(options, dataset, devices, error) || !check_statistics(model, options->recipe.batch, error))
+    if (!check_options(options, dataset, devices, error) || !parameters_check_frozen(model, &options->recipe, error))
         return NULL;
     Trainer *trainer = NEW(Trainer, 1);
     *trainer = (Trainer){.devices = devices,
@@ -214,24 +233,25 @@ Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Data
     for (int rank = 0; rank < devices->count; rank++)
         trainer->facts.shares[rank] = options->shares ? options->shares[rank] : options->recipe.batch;
 
-    if (!start_nets(trainer, error) || !start_exchange(trainer, error)) {
+    if (!start_nets(trainer, error) || !start_communicator(trainer, error)) {
         trainer_free(trainer);
         return NULL;
     }
     start_workers(trainer);
+    describe_exchange(trainer);
     note_facts(trainer);
     return trainer;
 }
 
 void trainer_free(Trainer *trainer) {
     if (!trainer) return;
-    if (trainer->exchange) exchange_free(trainer->exchange);
+    if (trainer->communicator) communicator_free(trainer->communicator);
     for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++) {
         device_enter(&trainer->devices->items[rank]);
-        meter_free(&trainer->workers[rank].meter);
+        worker_close(&trainer->workers[rank]);
     }
     replicas_free(&trainer->replicas);
-    storage_free(&trainer->storage);
+    parameters_free(&trainer->parameters);
     progress_close(&trainer->progress);
     free(trainer);
 }

@@ -15,17 +15,18 @@ struct Trainer {
     Schedule schedule;
     Position position;
 
-    Storage storage;
+    ParameterTable parameters;
     Replicas replicas;
-    Exchange *exchange;
+    Communicator *communicator; /* NULL where the workers exchange nothing */
+    char exchange[160];         /* in words */
     Worker workers[MAX_DEVICES];
     Progress progress;
 };
 
 /* save.c. All processes gather the state, which is true in the one that has worker 0. There a draft then gets that
- * worker's parameters, with the optimizer's state unless `optimizer` is NULL. */
+ * worker's parameters, for a checkpoint with all their state. */
 bool trainer_gather(Trainer *trainer);
-bool trainer_draft(Trainer *trainer, const Optimizer *optimizer, Safetensors *draft, Error *error);
+bool trainer_draft(Trainer *trainer, bool checkpoint, Safetensors *draft, Error *error);
 bool trainer_save(Trainer *trainer, Error *error);
 
 /* checkpoint.c. Resuming checks that the file continues this run, and takes its position and its shares. */

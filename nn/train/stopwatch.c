@@ -1,108 +1,70 @@
-#include "nn/train/stopwatch.h"
-
+/* Watches real steps, with a timed event after each of their parts, so that every moment of a compute stream belongs to
+ * exactly one lap. The laps are read in two ways: as the time of each operation, and as a step's split by cause. */
 #include "base/heap.h"
+#include "base/median.h"
+#include "comm/ranks/roster.h"
 #include "nn/train/state.h"
 #include "runtime/stream.h"
 
 #include <math.h>
 
-enum { WARM_UP_STEPS = 2, STEPS = WARM_UP_STEPS + TIMED_STEPS };
+enum { WARM_UP_STEPS = 2, TIMED_STEPS = 9, STEPS = WARM_UP_STEPS + TIMED_STEPS };
 
 typedef struct {
-    Lap lap;
+    LapKind kind;
+    int index;
     CUevent end;
     double enqueued; /* on the host's clock */
-} Tick;
+    double ms;       /* from the end of the lap before */
+    double idle_ms;  /* the part of that in which the host had not enqueued it yet */
+} Lap;
 
 typedef struct {
-    Worker *worker;
-    bool by_operation;
-    Tick *ticks; /* with their events made beforehand, which takes longer than recording them */
-    int count, capacity;
-} Recorder;
+    CUstream stream;
+    Lap *laps; /* the start, and then those of each step */
+    int count, step_laps;
+    double input_ms; /* for which the loader kept the device waiting in the timed steps */
+} Stopwatch;
 
-static void tick(Recorder *recorder, LapKind kind, int index) {
-    Tick *next = &recorder->ticks[recorder->count++];
-    CU(cuEventRecord(next->end, recorder->worker->net->stream));
-    next->lap = (Lap){.kind = kind, .index = index};
-    next->enqueued = provider->now();
+static const Lap *timed_laps(const Stopwatch *watch, int step) {
+    return watch->laps + 1 + (ptrdiff_t)(WARM_UP_STEPS + step) * watch->step_laps;
 }
 
-static void time_compute(Recorder *recorder, int stretch) {
-    Net *net = recorder->worker->net;
-    if (!recorder->by_operation) {
-        net_run_stretch(net, &net->train, stretch);
-        tick(recorder, LAP_COMPUTE, 0);
-        return;
-    }
-    Span ops = net->train.plan.stretches[stretch].ops;
-    for (int op = ops.first; op < ops.end; op++) {
-        program_run(net->program, net->train.op_launches[op], net->stream);
-        tick(recorder, LAP_COMPUTE, op);
-    }
+static void end_lap(void *context, LapKind kind, int index) {
+    Stopwatch *watch = context;
+    Lap *lap = &watch->laps[watch->count++];
+    CU(cuEventRecord(lap->end, watch->stream));
+    lap->kind = kind, lap->index = index;
+    lap->enqueued = provider->now();
 }
 
-static void time_stretch(Recorder *recorder, int index) {
-    Worker *worker = recorder->worker;
-    const Storage *storage = worker->net->spec.storage;
-    const Stretch *stretch = &worker->net->train.plan.stretches[index];
-    worker_await_weights(worker, stretch);
-    if (stretch->awaited.first < stretch->awaited.end && !storage->local) tick(recorder, LAP_AWAIT, 0);
-    time_compute(recorder, index);
-    for (int bucket = stretch->submitted.first; bucket < stretch->submitted.end; bucket++) {
-        exchange_submit(worker->exchange, bucket);
-        if (!storage->local || storage->buckets[bucket].inputs) tick(recorder, LAP_SUBMIT, bucket);
-    }
-}
-
-/* exchange_finish() waits for buckets and updates them. Waiting for them beforehand tells the two apart. Where some
- * are factored, only those are waited for, since their updates are meant to hide the journey of the rest. */
-static void time_finish(Recorder *recorder) {
-    Worker *worker = recorder->worker;
-    const Storage *storage = worker->net->spec.storage;
-    for (int bucket = 0; bucket < storage->bucket_count; bucket++)
-        if (storage->buckets[bucket].inputs || storage->gradient_values == storage->values)
-            exchange_await(worker->exchange, bucket);
-    if (storage->overlapped) tick(recorder, LAP_AWAIT, 0);
-    exchange_finish(worker->exchange);
-    tick(recorder, LAP_FINISH, 0);
-}
-
-static void time_step(Recorder *recorder, const StepState *state) {
-    Net *net = recorder->worker->net;
-    net_begin(net, &net->train, state);
-    exchange_begin(recorder->worker->exchange, state);
-    tick(recorder, LAP_BEGIN, 0);
-    for (int i = 0; i < net->train.plan.stretch_count; i++) time_stretch(recorder, i);
-    time_finish(recorder);
-}
-
-/* The first tick was recorded on an idle stream, so there the host's clock and the device's agree. */
-static void read_laps(const Recorder *recorder, Stopwatch *watch) {
-    watch->step_laps = (recorder->count - 1) / STEPS;
-    watch->laps = NEW(Lap, (size_t)watch->step_laps * TIMED_STEPS);
+/* The start was recorded on an idle stream, so there the host's clock and the device's agree. */
+static void read_laps(Stopwatch *watch) {
     double device_ms = 0;
-    for (int i = 1, first_timed = 1 + WARM_UP_STEPS * watch->step_laps; i < recorder->count; i++) {
-        const Tick *now = &recorder->ticks[i];
-        double ms = 1e3 * event_seconds(now[-1].end, now->end);
-        double late_ms = (now->enqueued - recorder->ticks[0].enqueued) * 1e3 - device_ms;
-        if (i >= first_timed)
-            watch->laps[i - first_timed] = (Lap){now->lap.kind, now->lap.index, ms, fmin(fmax(late_ms, 0), ms)};
-        device_ms += ms;
+    for (Lap *lap = watch->laps + 1; lap < watch->laps + watch->count; lap++) {
+        double late_ms = (lap->enqueued - watch->laps[0].enqueued) * 1e3 - device_ms;
+        lap->ms = 1e3 * event_seconds(lap[-1].end, lap->end);
+        lap->idle_ms = fmin(fmax(late_ms, 0), lap->ms);
+        device_ms += lap->ms;
     }
+    watch->step_laps = (watch->count - 1) / STEPS;
 }
 
-static void record_steps(Recorder *recorder, const Schedule *schedule, Stopwatch *watch) {
-    Worker *worker = recorder->worker;
+static void watch_steps(Worker *worker, Stopwatch *watch, bool by_operation) {
+    const Schedule *schedule = worker->progress->schedule;
+    const Loader *loader = worker->net->train.loader;
+    StepObserver observer = {end_lap, watch, by_operation};
     Position position = {0};
     double waited_seconds = 0;
-    tick(recorder, LAP_BEGIN, 0);
+    worker->observer = &observer;
+    end_lap(watch, LAP_BEGIN, 0);
     for (int step = 0; step < STEPS; step++, position = schedule_advance(schedule, position, 1)) {
-        if (step == WARM_UP_STEPS) waited_seconds = loader_waited_seconds(worker->net->train.loader);
+        if (step == WARM_UP_STEPS) waited_seconds = loader_waited_seconds(loader);
         StepState state = schedule_state(schedule, position, worker->shard);
-        time_step(recorder, &state);
+        worker_step(worker, &state);
     }
-    watch->input_ms = (loader_waited_seconds(worker->net->train.loader) - waited_seconds) * 1e3;
+    worker->observer = NULL;
+    watch->input_ms = (loader_waited_seconds(loader) - waited_seconds) * 1e3;
     worker_settle(worker);
     stream_wait(worker->net->stream);
 }
@@ -110,31 +72,109 @@ static void record_steps(Recorder *recorder, const Schedule *schedule, Stopwatch
 typedef struct {
     Trainer *trainer;
     bool by_operation;
-    Stopwatch *watches;
+    Stopwatch watches[MAX_DEVICES];
 } Timing;
 
+/* The events are made beforehand, which takes longer than recording them. */
 static void time_worker(const Device *device, void *shared) {
     Timing *timing = shared;
-    Recorder recorder = {&timing->trainer->workers[device->index], timing->by_operation, NULL, 0, 0};
-    const Plan *plan = &recorder.worker->net->train.plan;
-    int computes = timing->by_operation ? plan->graph.op_count : plan->stretch_count;
-    recorder.capacity = 1 + STEPS * (computes + plan->stretch_count + plan->graph.storage->bucket_count + 3);
-    recorder.ticks = NEW(Tick, (size_t)recorder.capacity);
-    for (int i = 0; i < recorder.capacity; i++) recorder.ticks[i].end = event_create_timed();
+    Worker *worker = &timing->trainer->workers[device->index];
+    const Plan *plan = &worker->net->train.plan;
+    int micro_batch_laps = 2 + 2 * plan->segment_count + (timing->by_operation ? plan->graph.op_count : 0);
+    int capacity = 1 + STEPS * timing->trainer->schedule.recipe.accumulate * micro_batch_laps;
+    Stopwatch *watch = &timing->watches[device->index];
+    *watch = (Stopwatch){.stream = worker->net->stream, .laps = NEW(Lap, (size_t)capacity)};
+    for (int i = 0; i < capacity; i++) watch->laps[i].end = event_create_timed();
 
-    record_steps(&recorder, &timing->trainer->schedule, &timing->watches[device->index]);
-    read_laps(&recorder, &timing->watches[device->index]);
-    for (int i = 0; i < recorder.capacity; i++) CU(cuEventDestroy(recorder.ticks[i].end));
-    free(recorder.ticks);
+    watch_steps(worker, watch, timing->by_operation);
+    read_laps(watch);
+    for (int i = 0; i < capacity; i++) CU(cuEventDestroy(watch->laps[i].end));
 }
 
-Stopwatch *stopwatches_run(Trainer *trainer, bool by_operation) {
-    Timing timing = {trainer, by_operation, NEW(Stopwatch, (size_t)trainer->devices->count)};
+static void timing_free(Timing *timing) {
+    for (int i = 0; i < MAX_DEVICES; i++) free(timing->watches[i].laps);
+}
+
+/* The time of each operation */
+
+static double median_ms(const Stopwatch *watch, int lap) {
+    double ms[TIMED_STEPS];
+    for (int step = 0; step < TIMED_STEPS; step++) ms[step] = timed_laps(watch, step)[lap].ms;
+    return median_of(ms, TIMED_STEPS);
+}
+
+static OperationSummary describe_lap(const Summary *plan, const Lap *lap) {
+    static const char *const names[] = {
+        [LAP_BEGIN] = "begin step", [LAP_AWAIT] = "await exchange", [LAP_SUBMIT] = "submit bucket"};
+    OperationSummary row = plan->operations[lap->index];
+    if (lap->kind == LAP_COMPUTE) return row;
+    if (lap->kind != LAP_SUBMIT) *row.layer = '\0';
+    snprintf(row.name, sizeof row.name, "%s", names[lap->kind]);
+    *row.shape = '\0';
+    row.flops = row.bytes = 0;
+    return row;
+}
+
+void trainer_profile(Trainer *trainer, Summary *profile) {
+    Timing timing = {trainer, .by_operation = true};
     devices_run(trainer->devices, time_worker, &timing);
-    return timing.watches;
+    const Stopwatch *watch = &timing.watches[trainer->replicas.own.first];
+    *profile = summary_of(&replicas_first_net(&trainer->replicas)->train.plan);
+    OperationSummary *rows = NEW(OperationSummary, (size_t)watch->step_laps);
+    for (int i = 0; i < watch->step_laps; i++) {
+        rows[i] = describe_lap(profile, &timed_laps(watch, 0)[i]);
+        rows[i].ms = median_ms(watch, i);
+    }
+    free(profile->operations);
+    profile->operations = rows;
+    profile->operation_count = watch->step_laps;
+    timing_free(&timing);
 }
 
-void stopwatches_free(Stopwatch *watches, int workers) {
-    for (int rank = 0; rank < workers; rank++) free(watches[rank].laps);
-    free(watches);
+/* The split by cause */
+
+/* One worker's mean step. All its waits for the exchange count as communication here.
+ *
+ * A GPU that idles while the host is inside the exchange is not always short of launches. The host may be waiting for
+ * the network, or for room in a stream that a slow link has filled. The sign of a full stream is that the GPU still
+ * waits long for the exchange after the host has enqueued all of it. */
+static StepSplit split_of(const Stopwatch *watch, bool networked) {
+    const double backlog_ms = 1;
+    StepSplit split = {0};
+    double idle_in_exchange_ms = 0;
+    for (const Lap *lap = timed_laps(watch, 0); lap < timed_laps(watch, TIMED_STEPS); lap++) {
+        bool in_exchange = lap->kind == LAP_AWAIT || lap->kind == LAP_SUBMIT;
+        *(lap->kind == LAP_AWAIT ? &split.communication_ms : &split.compute_ms) +=
+            (lap->ms - lap->idle_ms) / TIMED_STEPS;
+        *(in_exchange ? &idle_in_exchange_ms : &split.launch_ms) += lap->idle_ms / TIMED_STEPS;
+    }
+    bool blocked = networked || split.communication_ms > backlog_ms;
+    *(blocked ? &split.communication_ms : &split.launch_ms) += idle_in_exchange_ms;
+    split.input_ms = fmin(watch->input_ms / TIMED_STEPS, split.launch_ms);
+    split.launch_ms -= split.input_ms;
+    return split;
+}
+
+StepSplit trainer_split(Trainer *trainer) {
+    int workers = trainer->devices->count;
+    Timing timing = {trainer, .by_operation = false};
+    devices_run(trainer->devices, time_worker, &timing);
+    StepSplit splits[MAX_DEVICES], mean = {0};
+    for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++)
+        splits[rank] = split_of(&timing.watches[rank], devices_span_processes(trainer->devices));
+    timing_free(&timing);
+
+    roster_gather(trainer->devices, splits, sizeof *splits);
+    double least_ms = INFINITY;
+    for (int rank = 0; rank < workers; rank++) {
+        StepSplit own = splits[rank];
+        mean.compute_ms += own.compute_ms / workers;
+        mean.communication_ms += own.communication_ms / workers;
+        mean.input_ms += own.input_ms / workers;
+        mean.launch_ms += own.launch_ms / workers;
+        least_ms = fmin(least_ms, own.communication_ms);
+    }
+    mean.waiting_ms = fmax(mean.communication_ms - least_ms, 0);
+    mean.communication_ms = least_ms;
+    return mean;
 }

@@ -1,68 +1,80 @@
+/* The loop around the step: ask how many steps are left, enqueue one, and now and then read the device's metrics. */
 #include "nn/train/worker.h"
+
+#include "base/heap.h"
+#include "runtime/stream.h"
+
+#include <string.h>
 
 enum { STEPS_PER_CHECKSUM = 64 };
 
-void worker_await_weights(Worker *worker, const Stretch *stretch) {
-    for (int i = stretch->awaited.first; i < stretch->awaited.end; i++)
-        exchange_await(worker->exchange, worker->net->train.plan.await_order[i]);
+void worker_open(Worker *worker) {
+    int segments = worker->net->train.plan.segment_count;
+    worker->segments = NEW(SegmentRun, (size_t)segments);
+    for (int i = 0; worker->rank && i < segments; i++) worker->segments[i].done = event_create();
+    worker->marks.pinned = memset(pinned_alloc(MARKS * sizeof(StepMetrics)), 0, MARKS * sizeof(StepMetrics));
+    for (int i = 0; i < MARKS; i++) worker->marks.events[i] = event_create_timed();
 }
 
-static void worker_submit_gradients(Worker *worker, const Stretch *stretch) {
-    for (int bucket = stretch->submitted.first; bucket < stretch->submitted.end; bucket++)
-        exchange_submit(worker->exchange, bucket);
+void worker_close(Worker *worker) {
+    if (!worker->segments) return;
+    stream_wait(worker->net->stream);
+    for (int i = 0; worker->rank && i < worker->net->train.plan.segment_count; i++)
+        CU(cuEventDestroy(worker->segments[i].done));
+    for (int i = 0; i < MARKS; i++) CU(cuEventDestroy(worker->marks.events[i]));
+    pinned_free(worker->marks.pinned);
+    free(worker->segments);
+    *worker = (Worker){0};
 }
 
-/* The forward pass, the loss and the backward pass are the stretches, each one CUDA graph. Between them the exchange
- * takes the buckets that are complete, and sends them round the ring and updates them while the next stretch runs. */
-void worker_step(Worker *worker, const StepState *state) {
-    Net *net = worker->net;
-    const Plan *plan = &net->train.plan;
-
-    net_begin(net, &net->train, state);
-    exchange_begin(worker->exchange, state);
-    for (int i = 0; i < plan->stretch_count; i++) {
-        worker_await_weights(worker, &plan->stretches[i]);
-        net_run_stretch(net, &net->train, i);
-        worker_submit_gradients(worker, &plan->stretches[i]);
-    }
-    exchange_finish(worker->exchange);
-}
-
-void worker_settle(Worker *worker) {
-    for (int bucket = 0; bucket < worker->net->spec.storage->bucket_count; bucket++)
-        exchange_await(worker->exchange, bucket);
+static void post_oldest_mark(Worker *worker) {
+    Marks *marks = &worker->marks;
+    int64_t oldest = marks->posted % MARKS, before = (marks->posted - 1) % MARKS;
+    marks->readings[oldest].seconds = event_seconds(marks->events[before], marks->events[oldest]);
+    marks->readings[oldest].metrics = marks->pinned[oldest];
+    progress_post(worker->progress, worker->index, &marks->readings[oldest]);
+    marks->posted++;
 }
 
 static void mark(Worker *worker, Reading *reading, bool with_checksum) {
+    Marks *marks = &worker->marks;
     if (with_checksum) {
         worker_settle(worker);
         net_checksum(worker->net);
     }
+    if (marks->made - marks->posted == MARKS - 1) post_oldest_mark(worker);
+    int64_t next = marks->made++ % MARKS;
     reading->has_checksum = with_checksum;
-    meter_mark(&worker->meter, *reading);
+    marks->readings[next] = *reading;
     reading->images = 0;
+    net_read_metrics(worker->net, &marks->pinned[next]);
+    CU(cuEventRecord(marks->events[next], worker->net->stream));
 }
 
 /* The last step of an interval has a reading of its own, which is the final loss. */
-static void mark_if_due(Worker *worker, const Progress *progress, Reading *reading, int64_t left) {
+static void mark_if_due(Worker *worker, Reading *reading, int64_t left) {
+    const Progress *progress = worker->progress;
     int64_t step = progress->start.step + reading->steps;
     bool compare = progress->workers > 1 && step % STEPS_PER_CHECKSUM == 0;
     if (compare || step == progress->steady_from) mark(worker, reading, true);
-    else if (left == 1 || step % worker->mark_every == 0) mark(worker, reading, false);
+    else if (left == 1 || step % worker->marks.every == 0) mark(worker, reading, false);
 }
 
-void worker_run_interval(Worker *worker, Progress *progress) {
+void worker_run_interval(Worker *worker) {
+    Progress *progress = worker->progress;
+    Marks *marks = &worker->marks;
     Reading reading = {0};
-    meter_start(&worker->meter);
+    CU(cuEventRecord(marks->events[0], worker->net->stream)); /* the first reading's time is taken from this */
+    marks->made = marks->posted = 1;
+
     for (int64_t left = progress_steps_left(progress, 0); left > 0;
          left = progress_steps_left(progress, reading.steps)) {
         Position position = schedule_advance(progress->schedule, progress->start, reading.steps);
         StepState state = schedule_state(progress->schedule, position, worker->shard);
-        worker_step(worker, &state);
+        reading.images += worker_step(worker, &state);
         reading.steps++;
-        reading.images += state.samples;
-        if (left > 1) mark_if_due(worker, progress, &reading, left - 1);
+        if (left > 1) mark_if_due(worker, &reading, left - 1);
     }
     mark(worker, &reading, true);
-    meter_finish(&worker->meter);
+    while (marks->posted < marks->made) post_oldest_mark(worker);
 }

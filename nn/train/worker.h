@@ -1,23 +1,71 @@
-/* What one worker's thread does. */
+/* A worker is one thread with one device and one replica of the model. step.c has its training step, and worker.c the
+ * loop around that. */
 #pragma once
 
-#include "nn/train/meter.h"
+#include "nn/train/progress.h"
+
+/* The parts of a step, as the compute stream sees them. */
+typedef enum {
+    LAP_BEGIN,   /* the step's state and its images */
+    LAP_AWAIT,   /* a wait for the communication stream */
+    LAP_COMPUTE, /* a segment or one operation. The index is that of its first operation */
+    LAP_SUBMIT,  /* nothing but the host's time to enqueue a segment of communication, with the same index */
+} LapKind;
+
+/* Watches the real step. */
+typedef struct {
+    void (*lap)(void *context, LapKind kind, int index); /* after each part is enqueued */
+    void *context;
+    bool by_operation; /* operations are launched one by one, not as graphs */
+} StepObserver;
+
+typedef struct {
+    CUevent done;
+    Ticket ticket; /* on the communication stream: of the request that enqueues it */
+} SegmentRun;
+
+enum { MARKS = 4 };
+
+/* A mark on the compute stream copies the metrics to the host and records an event. The host looks at one only when it
+ * runs out of them, by which time later steps are queued behind it. So the GPU never waits for a loss to be printed,
+ * and the host cannot run ahead without bound. */
+typedef struct {
+    CUevent events[MARKS];
+    Reading readings[MARKS];
+    StepMetrics *pinned; /* [MARKS] */
+    int64_t made, posted;
+    int64_t every; /* steps */
+} Marks;
 
 typedef struct {
     Net *net;
-    ExchangeWorker *exchange;
+    Rank *rank; /* NULL if it exchanges nothing */
+    Progress *progress;
+    int index;
     Shard shard;
-    Meter meter;
-    int64_t mark_every; /* steps */
+    SegmentRun *segments; /* one for each of the training plan's */
+    Marks marks;
+    const StepObserver *observer; /* or NULL */
 } Worker;
 
-/* Enqueues one training step. */
-void worker_step(Worker *worker, const StepState *state);
+/* Start from the first five fields and `marks.every`. All calls need the net's context current. */
+void worker_open(Worker *worker);
+void worker_close(Worker *worker);
 
-void worker_await_weights(Worker *worker, const Stretch *stretch);
+/* Runs the interval that the progress names, which may be empty. Returns once the device has done it and taken its
+ * checksum. */
+void worker_run_interval(Worker *worker);
 
-/* Makes the compute stream wait until the exchange has brought every bucket up to date. */
+/* Enqueues one training step, and returns how many images this worker has in it. */
+int32_t worker_step(Worker *worker, const StepState *state);
+
+/* Makes the compute stream wait until all communication so far is done. */
 void worker_settle(Worker *worker);
 
-/* Runs the progress's interval, which may be empty, and returns once the device has done it and taken its checksum. */
-void worker_run_interval(Worker *worker, Progress *progress);
+/* Called by all workers between steps. Afterwards each has the fp32 weights and the optimizer's state whole and
+ * current, even where a scheme keeps only a share of them there. Without it, replicas agree only in what kernels read.
+ */
+void worker_gather_state(Worker *worker);
+
+/* Tells the communicator what a plan, and gathering its state, will send. */
+void expect_collectives(const Plan *plan, CommunicatorSpec *spec);

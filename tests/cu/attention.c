@@ -33,7 +33,7 @@ static int64_t query_count(Attention attention) {
     return (int64_t)attention.images * attention.heads * attention.tokens;
 }
 
-/* Tensor cores take the weights in bf16 too, so a result is rounded more than once. */
+/* TrialTensor cores take the weights in bf16 too, so a result is rounded more than once. */
 static double tolerance(const Trial *trial) { return 4 * trial_rounding(trial); }
 
 static void *take_qkv(Trial *trial, Attention attention, const char *words) {

@@ -5,7 +5,7 @@
 
 typedef struct {
     Shape shape;
-    const char *mode; /* "short", "empty", or "running" to use those statistics */
+    const char *mode; /* "short" or "empty" */
     const char *forward, *backward;
 } NormCase;
 
@@ -13,14 +13,14 @@ static const NormCase cases[] = {
     {{5, 7, 3, 24}, "short", "add relu mask", "sums short"},
     {{3, 5, 7, 8}, "", "", ""},
     {{1, 1, 1, 8}, "", "relu", "add"},
-    {{3, 4, 6, 16}, "empty", "relu mask", "gate"},
-    {{3, 4, 6, 40}, "running", "add relu", "unpool"},
-    {{4, 8, 6, 264}, "", "pool choices relu mask", "add gate sums products partner"},
+    {{3, 4, 6, 16}, "empty", "relu mask", "relu-dx"},
+    {{3, 4, 6, 40}, "", "affine-out silu", "unpool"},
+    {{4, 8, 6, 264}, "", "pool choices relu mask", "add relu-dx sums products partner"},
     {{37, 1, 1, 120}, "short", "sums products short", ""},
     {{3, 7, 7, 2048}, "", "relu mask", ""},
     {{3, 6, 10, 24}, "short", "pool choices winners relu mask", "pooled"},
     {{9, 28, 30, 72}, "", "pool choices winners", "pooled add"},
-    {{2, 5, 3, 16}, "", "relu mask add late", ""},
+    {{2, 5, 3, 16}, "", "relu mask add", ""},
     {{7, 29, 31, 64}, "short", "add relu mask", ""},
 };
 
@@ -44,15 +44,15 @@ static void lay_out_forward(Trial *trial, int index) {
     BatchNormArgs args = {.x = trial_input(trial, "x", shape, shape.c)};
     args.scale = trial_floats(trial, "scale", shape.c, -0.7F, 1.9F);
     args.shift = trial_floats(trial, "shift", shape.c, -0.53F, 0.61F);
-    if (!has_word(row->mode, "running")) {
-        args.sums = take_sums(trial, "x sums", row, -0.5F, 0.5F);
-        args.squares = take_sums(trial, "x squares", row, 0.3F, 2);
-        args.step = trial_step(trial, shape.n, row->mode);
-    }
+    args.sums = take_sums(trial, "x sums", row, -0.5F, 0.5F);
+    args.squares = take_sums(trial, "x squares", row, 0.3F, 2);
+    args.step = trial_step(trial, shape.n, row->mode);
+    if (has_word(row->forward, "affine-out"))
+        args.affine = trial_output(trial, "affine", VALUE_FP32, 2 * (int64_t)shape.c, 1e-5);
     args.running_mean = trial_floats(trial, "running mean", shape.c, -1, 1);
-    if (args.sums) trial_writable(trial, 1e-5);
+    trial_writable(trial, 1e-5);
     args.running_variance = trial_floats(trial, "running variance", shape.c, 0.1F, 2);
-    if (args.sums) trial_writable(trial, 1e-5);
+    trial_writable(trial, 1e-5);
     if (has_word(row->forward, "winners"))
         args.winners = trial_output(trial, "winners", trial_type(trial), shape_values(halved(shape)), 0);
     args.epilogue = trial_epilogue(trial, shape, row->forward, trial_rounding(trial));
@@ -86,19 +86,25 @@ static int won(const uint16_t *choices, Shape shape, int i) {
     return (choices[pooled / VECTOR] >> 2 * (c % VECTOR) & 3) == y % 2 * 2 + x % 2 ? pooled : -1;
 }
 
+static void naive_affine(float *affine, int channels, int c, double factor, double mean, double shift) {
+    affine[c] = (float)factor;
+    affine[channels + c] = (float)(shift - mean * factor);
+}
+
 static void naive_forward(const void *args) {
     const BatchNormArgs *norm = args;
     Shape shape = norm->epilogue.shape;
-    int pixels = (norm->sums ? norm->step->samples : shape.n) * shape.h * shape.w;
+    int pixels = norm->step->samples * shape.h * shape.w;
     double *y = naive_values(&norm->epilogue);
     for (int c = 0; pixels && c < shape.c; c++) {
-        double mean = norm->sums ? norm->sums[c] / (double)pixels : norm->running_mean[c];
-        double variance = norm->sums ? variance_of(norm->sums[c], norm->squares[c], pixels) : norm->running_variance[c];
+        double mean = norm->sums[c] / (double)pixels;
+        double variance = variance_of(norm->sums[c], norm->squares[c], pixels);
         for (int i = c; i < pixels * shape.c; i += shape.c) {
             double x = reference_value_at(norm->x, norm->epilogue.precision, i);
             y[i] = (x - mean) / sqrt(variance + 1e-5) * norm->scale[c] + norm->shift[c];
         }
-        if (!norm->sums) continue;
+        if (norm->affine)
+            naive_affine(norm->affine, shape.c, c, norm->scale[c] / sqrt(variance + 1e-5), mean, norm->shift[c]);
         norm->running_mean[c] = (float)(0.9 * norm->running_mean[c] + 0.1 * mean);
         norm->running_variance[c] =
             (float)(0.9 * norm->running_variance[c] + 0.1 * variance * pixels / fmax(pixels - 1, 1));
@@ -134,5 +140,26 @@ static void naive_backward(const void *args) {
 const Family batchnorm_forward_family = {"batchnorm_forward", COUNT_OF(cases), lay_out_forward, naive_forward};
 const Family batchnorm_backward_family = {"batchnorm_backward", COUNT_OF(cases), lay_out_backward, naive_backward};
 
+static void lay_out_fold(Trial *trial, int index) {
+    BatchNormFoldArgs args = {.channels = index ? 8 : 264};
+    trial_name(trial, "%d", args.channels);
+    args.scale = trial_floats(trial, "scale", args.channels, -0.7F, 1.9F);
+    args.shift = trial_floats(trial, "shift", args.channels, -0.53F, 0.61F);
+    args.running_mean = trial_floats(trial, "running mean", args.channels, -1, 1);
+    args.running_variance = trial_floats(trial, "running variance", args.channels, 0.1F, 2);
+    args.affine = trial_output(trial, "affine", VALUE_FP32, 2 * (int64_t)args.channels, 1e-5);
+    batchnorm_fold_launch(trial_launches(trial), &args);
+}
+
+static void naive_fold(const void *args) {
+    const BatchNormFoldArgs *fold = args;
+    for (int c = 0; c < fold->channels; c++)
+        naive_affine(fold->affine, fold->channels, c, fold->scale[c] / sqrt(fold->running_variance[c] + 1e-5),
+                     fold->running_mean[c], fold->shift[c]);
+}
+
+const Family batchnorm_fold_family = {"batchnorm_fold", 2, lay_out_fold, naive_fold};
+
+FAMILY_TESTS(batchnorm_fold)
 FAMILY_TESTS(batchnorm_forward)
 FAMILY_TESTS(batchnorm_backward)

@@ -8,14 +8,14 @@
 
 enum { SHOWN_VALUES = 3 };
 
-static double value_at(const Tensor *tensor, const char *block, int64_t index) {
+static double value_at(const TrialTensor *tensor, const char *block, int64_t index) {
     const void *values = block + tensor->offset;
     if (tensor->type == VALUE_BYTE) return ((const uint8_t *)values)[index];
     if (tensor->type == VALUE_TALLY) return index ? (double)((const int64_t *)values)[index] : *(const double *)values;
     return reference_value_at(values, tensor->type == VALUE_BF16 ? PRECISION_BF16 : PRECISION_FP32, index);
 }
 
-static double root_mean_square(const Tensor *tensor, const char *block) {
+static double root_mean_square(const TrialTensor *tensor, const char *block) {
     double squares = 0;
     for (int64_t i = 0; i < tensor->count; i++) {
         double value = value_at(tensor, block, i);
@@ -24,7 +24,8 @@ static double root_mean_square(const Tensor *tensor, const char *block) {
     return sqrt(squares / (double)tensor->count);
 }
 
-static bool compare_values(const Trial *trial, const Tensor *tensor, const char *got_block, const char *want_block) {
+static bool compare_values(const Trial *trial, const TrialTensor *tensor, const char *got_block,
+                           const char *want_block) {
     double typical = tensor->tolerance ? root_mean_square(tensor, want_block) : 0;
     int64_t wrong = 0, nan_count = 0, last = 0;
     for (int64_t i = 0; i < tensor->count; i++) {
@@ -53,7 +54,7 @@ static bool compare_untouched(const Trial *trial, const char *name, size_t start
 bool trial_compare(const Trial *trial, const char *got, const char *want) {
     bool same = compare_untouched(trial, "the block", 0, 0, trial->tensors[0].offset, got, want);
     for (int i = 0; i < trial->tensor_count; i++) {
-        const Tensor *tensor = &trial->tensors[i];
+        const TrialTensor *tensor = &trial->tensors[i];
         size_t first = tensor->offset + (tensor->written ? tensor_bytes(tensor) : 0);
         size_t end = i + 1 < trial->tensor_count ? tensor[1].offset : trial->scratch_offset;
         if (tensor->written) same &= compare_values(trial, tensor, got, want);

@@ -12,15 +12,15 @@ typedef struct {
 
 #define VGG_POOL "bias pool choices relu mask"
 #define STATISTICS "sums products"
-#define NORM_GRADIENT "gate sums products partner"
+#define NORM_GRADIENT "relu-dx sums products partner"
 
 static const ConvCase cases[] = {
     /* Awkward */
     {{3, 9, 7, 7}, 7, WINDOW_OF(3, 3, 1, 1), "", ""},
     {{1, 1, 1, 1}, 1, WINDOW_OF(1, 1, 1, 0), "bias", "add"},
-    {{1, 2, 3, 5}, 9, WINDOW_OF(5, 5, 1, 2), "bias relu", "gate"},
-    {{2, 9, 11, 12}, 20, WINDOW_OF(2, 2, 1, 0), VGG_POOL, "gate unpool sums"},
-    {{3, 10, 13, 9}, 17, WINDOW_OF(4, 4, 2, 1), "add relu mask", "add gate"},
+    {{1, 2, 3, 5}, 9, WINDOW_OF(5, 5, 1, 2), "bias relu", "relu-dx"},
+    {{2, 9, 11, 12}, 20, WINDOW_OF(2, 2, 1, 0), VGG_POOL, "relu-dx unpool sums"},
+    {{3, 10, 13, 9}, 17, WINDOW_OF(4, 4, 2, 1), "add relu mask", "add relu-dx"},
     {{2, 8, 15, 16}, 24, WINDOW_OF(1, 7, 1, 0), STATISTICS, NORM_GRADIENT},
     {{2, 13, 6, 24}, 16, WINDOW_OF(5, 2, 2, 1), "bias add", "unpool"},
     {{5, 14, 11, 8}, 40, WINDOW_OF(3, 3, 3, 2), STATISTICS " short", NORM_GRADIENT " short"},
@@ -28,15 +28,15 @@ static const ConvCase cases[] = {
     {{3, 11, 18, 10}, 33, WINDOW_OF(1, 1, 4, 0), STATISTICS " empty", "add " NORM_GRADIENT " empty"},
     {{2, 4, 6, 8}, 8, WINDOW_OF(1, 1, 1, 2), "bias pool relu", "unstored sums"},
     {{2, 6, 5, 8}, 16, WINDOW_OF(3, 3, 1, 3), "bias unstored " STATISTICS, "unpool " NORM_GRADIENT},
-    {{3, 5, 5, 40}, 72, WINDOW_OF(5, 5, 1, 0), "bias relu mask", "gate sums"},
+    {{3, 5, 5, 40}, 72, WINDOW_OF(5, 5, 1, 0), "bias relu mask", "relu-dx sums"},
     {{3, 6, 10, 72},
      136,
      WINDOW_OF(3, 3, 1, 1),
-     "bias pool choices add relu mask gate " STATISTICS,
+     "bias pool choices add relu mask relu-dx " STATISTICS,
      "bias add relu mask"},
     /* First layers, and LeNet */
     {{3, 28, 28, 1}, 6, WINDOW_OF(5, 5, 1, 2), VGG_POOL, ""},
-    {{5, 14, 14, 6}, 16, WINDOW_OF(5, 5, 1, 0), VGG_POOL, "gate unpool sums"},
+    {{5, 14, 14, 6}, 16, WINDOW_OF(5, 5, 1, 0), VGG_POOL, "relu-dx unpool sums"},
     {{3, 32, 32, 3}, 64, WINDOW_OF(3, 3, 1, 1), STATISTICS " short", ""},
     {{2, 20, 224, 3}, 64, WINDOW_OF(3, 3, 1, 1), "bias relu mask", ""},
     {{1, 19, 23, 3}, 64, WINDOW_OF(3, 3, 1, 1), "bias relu", ""},
@@ -45,40 +45,40 @@ static const ConvCase cases[] = {
     {{2, 47, 39, 3}, 64, WINDOW_OF(11, 11, 4, 2), "bias relu mask", ""},
     /* 3x3 over whole tiles of channels */
     {{1, 7, 7, 64}, 64, WINDOW_OF(3, 3, 1, 1), "", ""},
-    {{1, 2, 2, 128}, 64, WINDOW_OF(3, 3, 1, 1), VGG_POOL, "gate unpool sums"},
+    {{1, 2, 2, 128}, 64, WINDOW_OF(3, 3, 1, 1), VGG_POOL, "relu-dx unpool sums"},
     {{5, 7, 7, 256}, 256, WINDOW_OF(3, 3, 1, 1), STATISTICS " short", "add " NORM_GRADIENT " short"},
     {{33, 4, 4, 128}, 128, WINDOW_OF(3, 3, 1, 1), STATISTICS " short", NORM_GRADIENT},
     {{9, 8, 8, 128}, 256, WINDOW_OF(3, 3, 1, 1), STATISTICS, "unpool " NORM_GRADIENT},
-    {{3, 13, 13, 192}, 128, WINDOW_OF(3, 3, 1, 1), "bias relu mask", "gate sums"},
-    {{3, 14, 14, 256}, 128, WINDOW_OF(3, 3, 1, 1), VGG_POOL, "gate unpool sums"},
+    {{3, 13, 13, 192}, 128, WINDOW_OF(3, 3, 1, 1), "bias relu mask", "relu-dx sums"},
+    {{3, 14, 14, 256}, 128, WINDOW_OF(3, 3, 1, 1), VGG_POOL, "relu-dx unpool sums"},
     {{9, 14, 14, 64}, 192, WINDOW_OF(3, 3, 1, 1), "bias add relu", "add"},
-    {{3, 28, 28, 128}, 256, WINDOW_OF(3, 3, 1, 1), "bias relu mask", "gate sums"},
-    {{3, 30, 30, 64}, 128, WINDOW_OF(3, 3, 1, 1), VGG_POOL, "gate unpool sums short"},
+    {{3, 28, 28, 128}, 256, WINDOW_OF(3, 3, 1, 1), "bias relu mask", "relu-dx sums"},
+    {{3, 30, 30, 64}, 128, WINDOW_OF(3, 3, 1, 1), VGG_POOL, "relu-dx unpool sums short"},
     {{2, 17, 35, 128}, 64, WINDOW_OF(3, 3, 1, 1), STATISTICS " empty", ""},
     {{5, 32, 32, 64}, 128, WINDOW_OF(3, 3, 1, 1), STATISTICS, NORM_GRADIENT},
     {{3, 56, 56, 64}, 64, WINDOW_OF(3, 3, 1, 1), STATISTICS, "add " NORM_GRADIENT},
-    {{1, 56, 56, 128}, 128, WINDOW_OF(3, 3, 1, 1), "bias pool relu", "gate"},
-    {{2, 112, 112, 64}, 64, WINDOW_OF(3, 3, 1, 1), VGG_POOL, "gate sums"},
-    {{1, 12, 224, 64}, 64, WINDOW_OF(3, 3, 1, 1), VGG_POOL, "gate sums"},
+    {{1, 56, 56, 128}, 128, WINDOW_OF(3, 3, 1, 1), "bias pool relu", "relu-dx"},
+    {{2, 112, 112, 64}, 64, WINDOW_OF(3, 3, 1, 1), VGG_POOL, "relu-dx sums"},
+    {{1, 12, 224, 64}, 64, WINDOW_OF(3, 3, 1, 1), VGG_POOL, "relu-dx sums"},
     /* Other windows over whole tiles of channels */
     {{1, 5, 9, 64}, 64, WINDOW_OF(1, 1, 1, 0), "", ""},
     {{5, 7, 7, 512}, 128, WINDOW_OF(1, 1, 1, 0), STATISTICS " short", "add " NORM_GRADIENT " short"},
     {{3, 14, 14, 128}, 512, WINDOW_OF(1, 1, 1, 0), VGG_POOL, NORM_GRADIENT},
     {{11, 56, 56, 64}, 256, WINDOW_OF(1, 1, 1, 0), STATISTICS, NORM_GRADIENT},
-    {{3, 28, 28, 256}, 64, WINDOW_OF(1, 1, 1, 0), "bias add relu mask", "add gate"},
+    {{3, 28, 28, 256}, 64, WINDOW_OF(1, 1, 1, 0), "bias add relu mask", "add relu-dx"},
     {{3, 28, 28, 128}, 256, WINDOW_OF(1, 1, 2, 0), STATISTICS, "add " NORM_GRADIENT},
     {{2, 7, 9, 64}, 64, WINDOW_OF(1, 1, 2, 0), "", ""},
     {{3, 28, 28, 64}, 128, WINDOW_OF(3, 3, 2, 1), STATISTICS " short", NORM_GRADIENT " short"},
     {{2, 15, 9, 128}, 64, WINDOW_OF(3, 3, 2, 1), "bias relu mask", "add"},
     {{2, 27, 27, 64}, 192, WINDOW_OF(5, 5, 1, 2), "bias relu mask", ""},
-    {{2, 10, 12, 64}, 64, WINDOW_OF(3, 3, 1, 0), VGG_POOL, "gate unpool sums"},
-    {{2, 13, 16, 64}, 64, WINDOW_OF(4, 2, 3, 1), "bias", "gate sums"},
+    {{2, 10, 12, 64}, 64, WINDOW_OF(3, 3, 1, 0), VGG_POOL, "relu-dx unpool sums"},
+    {{2, 13, 16, 64}, 64, WINDOW_OF(4, 2, 3, 1), "bias", "relu-dx sums"},
     /* Rectangular and dilated */
     {{2, 9, 12, 64}, 64, {1, 7, 1, 1, 0, 3, 1, 1}, STATISTICS, NORM_GRADIENT},
     {{2, 9, 8, 64}, 72, {3, 3, 1, 1, 0, 2, 1, 1}, "bias", ""},
-    {{2, 11, 14, 24}, 16, {3, 2, 2, 3, 1, 0, 1, 1}, "bias relu", "gate sums"},
+    {{2, 11, 14, 24}, 16, {3, 2, 2, 3, 1, 0, 1, 1}, "bias relu", "relu-dx sums"},
     {{2, 14, 22, 3}, 24, {5, 3, 3, 2, 2, 1, 1, 1}, "bias relu", ""},
-    {{2, 12, 13, 64}, 64, {3, 3, 1, 1, 2, 3, 2, 3}, STATISTICS, "add gate"},
+    {{2, 12, 13, 64}, 64, {3, 3, 1, 1, 2, 3, 2, 3}, STATISTICS, "add relu-dx"},
     {{2, 15, 17, 32}, 40, {3, 4, 2, 2, 2, 1, 2, 3}, "", "sums"},
     {{1, 19, 21, 3}, 8, {3, 5, 4, 6, 1, 3, 6, 4}, "", ""},
 };
@@ -90,12 +90,12 @@ typedef struct {
 
 static const GroupedCase grouped_cases[] = {
     {{{2, 7, 6, 6}, 9, WINDOW_OF(3, 3, 1, 1), "bias", "add"}, 3},
-    {{{2, 9, 8, 12}, 24, WINDOW_OF(5, 5, 2, 2), "bias relu", "gate"}, 12},
+    {{{2, 9, 8, 12}, 24, WINDOW_OF(5, 5, 2, 2), "bias relu", "relu-dx"}, 12},
     {{{2, 8, 8, 4}, 8, WINDOW_OF(3, 3, 1, 1), "", ""}, 2},
     {{{2, 14, 14, 128}, 128, WINDOW_OF(3, 3, 1, 1), STATISTICS, NORM_GRADIENT}, 32},
     {{{9, 7, 7, 256}, 256, WINDOW_OF(3, 3, 1, 1), "", ""}, 8},
     {{{2, 14, 10, 192}, 192, WINDOW_OF(3, 3, 2, 1), STATISTICS " short", NORM_GRADIENT " short"}, 12},
-    {{{2, 6, 5, 232}, 232, WINDOW_OF(3, 3, 1, 1), "bias relu mask", "gate sums"}, 29},
+    {{{2, 6, 5, 232}, 232, WINDOW_OF(3, 3, 1, 1), "bias relu mask", "relu-dx sums"}, 29},
     {{{1, 5, 6, 240}, 240, WINDOW_OF(3, 3, 1, 1), "bias", ""}, 10},
     {{{2, 6, 6, 96}, 192, WINDOW_OF(3, 3, 1, 1), VGG_POOL, ""}, 6},
     {{{3, 5, 7, 256}, 128, WINDOW_OF(1, 1, 1, 0), "add", "add"}, 2},
@@ -151,7 +151,7 @@ static Shape weights_shape(const Conv *conv) {
 
 static void *take_weights(Trial *trial, const Conv *conv) {
     void *weights = trial_input(trial, "weights", weights_shape(conv), conv->x_channels / conv->groups);
-    const Tensor *tensor = &trial->tensors[trial->tensor_count - 1];
+    const TrialTensor *tensor = &trial->tensors[trial->tensor_count - 1];
     size_t used_bytes = tensor_bytes(tensor) / (size_t)conv->y.c * (size_t)conv->y_channels;
     if (trial->block) memset(trial_contents(trial) + used_bytes, 0, tensor_bytes(tensor) - used_bytes);
     return weights;

@@ -114,7 +114,7 @@ TEST(the_first_case_of_each_memory_bound_family_compiles) {
                                 &pool_backward_family,
                                 &batchnorm_forward_family,
                                 &batchnorm_backward_family,
-                                &dropout_family,
+                                &join_family,
                                 &loss_family,
                                 &update_family,
                                 &set_step_family};

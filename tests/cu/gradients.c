@@ -85,18 +85,20 @@ static uint8_t mask[ROOM], places[ROOM];
 static uint16_t choices[ROOM];
 
 static double stages_forward(void) {
-    MapArgs map = {x, {x_shape, PRECISION_FP32, true, true, .bias = bias, choices, .relu_mask = mask, .out = y}};
+    MapArgs map = {x,
+                   {x_shape, PRECISION_FP32, .bias = bias, true, choices, {{OPCODE_RELU, .operand = mask}}, .out = y}};
     map_reference(&map);
     return reduce(epilogue_out_shape(&map.epilogue));
 }
 
-TEST(gate_unpool_and_sums_are_the_gradients_of_relu_pool_and_bias) {
+TEST(the_mask_unpool_and_sums_are_the_gradients_of_relu_pool_and_bias) {
     fill_inputs();
     for (int c = 0; c < CHANNELS; c++) bias[c] = (float)(c - 6) / 4;
     stages_forward();
     Shape pooled = {x_shape.n, x_shape.h / 2, x_shape.w / 2, CHANNELS};
-    map_reference(&(MapArgs){
-        dy, {pooled, PRECISION_FP32, .gate = mask, .unpool_choices = choices, .out = dx, .sums = bias_gradient}});
+    map_reference(&(MapArgs){dy,
+                             {pooled, PRECISION_FP32, .program = {{OPCODE_RELU_GRADIENT, .operand = mask}},
+                              .unpool_choices = choices, .out = dx, .sums = bias_gradient}});
     check_gradient(stages_forward, x, dx, shape_values(x_shape));
     check_gradient(stages_forward, bias, bias_gradient, CHANNELS);
 }

@@ -1,6 +1,7 @@
 #include "tests/cu/naive.h"
 
 #include "base/heap.h"
+#include "cu/pointwise.h"
 
 #include <math.h>
 
@@ -27,23 +28,86 @@ static double after_pool(const Epilogue *epilogue, const double *values, Index a
     return after_bias(epilogue, values, in_window(at, winner));
 }
 
-static double after_gate(const Epilogue *epilogue, const double *values, Index at, int64_t i) {
-    double value = epilogue->pool ? after_pool(epilogue, values, at, i) : after_bias(epilogue, values, at);
+/* From the definitions in PyTorch's manual. The slope is a difference quotient, which has no formula to get wrong. */
+static double function_of(int function, double x) {
+    double relu6 = fmin(fmax(x + 3, 0), 6);
+    switch (function) {
+    case FUNCTION_sigmoid: return 1 / (1 + exp(-x));
+    case FUNCTION_silu: return x / (1 + exp(-x));
+    case FUNCTION_gelu: return x * erfc(-x / sqrt(2)) / 2;
+    case FUNCTION_relu6: return fmin(fmax(x, 0), 6);
+    case FUNCTION_hardsigmoid: return relu6 / 6;
+    case FUNCTION_hardswish: return x * relu6 / 6;
+    default: return function_value(function, (float)x);
+    }
+}
+
+/* At a corner PyTorch takes the side that is further from 3 for relu6, and from 0 for the others. */
+static double slope_of(int function, double x) {
+    double step = x < (function == FUNCTION_relu6 ? 3 : 0) ? -1e-7 : 1e-7;
+    return (function_of(function, x + step) - function_of(function, x)) / step;
+}
+
+static double operand_of(const Epilogue *epilogue, const Instruction *instruction, Shape shape, Index at) {
+    if (instruction->broadcast & ACROSS_IMAGES) at.n = 0;
+    if (instruction->broadcast & ACROSS_PIXELS) shape.h = shape.w = 1, at.h = at.w = 0;
+    if (instruction->broadcast & ACROSS_CHANNELS) shape.c = VECTOR, at.c = 0;
+    Precision precision = instruction->broadcast & ACROSS_IMAGES ? PRECISION_FP32 : epilogue->precision;
+    return reference_value_at(instruction->operand, precision, flat(shape, at));
+}
+
+static double affine_of(const Instruction *instruction, Shape shape, Index at, double x) {
+    return instruction->affine ? x * instruction->affine[at.c] + instruction->affine[shape.c + at.c] : x;
+}
+
+/* Which values are dropped has no definition but the rule itself. dropout.c holds that to what training needs. */
+static double dropout_factor(const Instruction *dropout, Shape shape, Index at) {
+    DropoutRule rule = dropout_rule(dropout);
+    float factors[VECTOR] = {1, 1, 1, 1, 1, 1, 1, 1};
+    dropout_vector(&rule, values_per_image(shape) / VECTOR, flat(shape, at) / VECTOR, factors);
+    return dropout->broadcast ? dropout_image_factor(&rule, at.n) : factors[at.c % VECTOR];
+}
+
+static double after_instruction(const Epilogue *epilogue, const Instruction *instruction, Shape shape, Index at,
+                                double value) {
+    int64_t i = flat(shape, at);
     int bit = 1 << at.c % VECTOR;
-    double addend = epilogue->addend ? reference_value_at(epilogue->addend, epilogue->precision, i) : 0;
-    if (!epilogue->add_late) value = rounded(epilogue, value + addend);
-    if (epilogue->relu && value < 0) value = 0;
-    uint8_t *mask = epilogue->relu_mask;
-    if (mask) mask[i / VECTOR] = (uint8_t)(value != 0 ? mask[i / VECTOR] | bit : mask[i / VECTOR] & ~bit);
-    if (epilogue->add_late) value = rounded(epilogue, value + addend);
-    return !epilogue->gate || epilogue->gate[i / VECTOR] & bit ? value : 0;
+    uint8_t *mask = instruction->operand;
+    switch (instruction->opcode) {
+    case OPCODE_ADD: return value + operand_of(epilogue, instruction, shape, at);
+    case OPCODE_MUL: return value * operand_of(epilogue, instruction, shape, at);
+    case OPCODE_SCALE: return value * instruction->constant;
+    case OPCODE_AFFINE: return affine_of(instruction, shape, at, value);
+    case OPCODE_FUNCTION: return function_of(instruction->function, value);
+    case OPCODE_FUNCTION_GRADIENT: {
+        double x = affine_of(instruction, shape, at, operand_of(epilogue, instruction, shape, at));
+        return value * slope_of(instruction->function, rounded(epilogue, x));
+    }
+    case OPCODE_RELU:
+        if (value < 0) value = 0;
+        if (mask) mask[i / VECTOR] = (uint8_t)(value != 0 ? mask[i / VECTOR] | bit : mask[i / VECTOR] & ~bit);
+        return value;
+    case OPCODE_RELU_GRADIENT: return mask[i / VECTOR] & bit ? value : 0;
+    case OPCODE_DROPOUT: return value * dropout_factor(instruction, shape, at);
+    default: naive_store(instruction->operand, epilogue->precision, i, value); return value;
+    }
+}
+
+static double after_program(const Epilogue *epilogue, const double *values, Index at, int64_t i) {
+    Shape shape = epilogue->pool ? epilogue_out_shape(epilogue) : epilogue->shape;
+    double value = epilogue->pool ? after_pool(epilogue, values, at, i) : after_bias(epilogue, values, at);
+    for (int next = 0; next < MAX_INSTRUCTIONS && epilogue->program[next].opcode; next++) {
+        value = rounded(epilogue, after_instruction(epilogue, &epilogue->program[next], shape, at, value));
+        if (at.c >= shape.c - epilogue->padding) value = 0;
+    }
+    return value;
 }
 
 static double after_unpool(const Epilogue *epilogue, const double *values, Index at) {
     Index small = {at.n, at.h / 2, at.w / 2, at.c};
     int64_t i = flat(epilogue->shape, small);
     int winner = epilogue->unpool_choices[i / VECTOR] >> 2 * (at.c % VECTOR) & 3;
-    double value = after_gate(epilogue, values, small, i);
+    double value = after_program(epilogue, values, small, i);
     return winner == 2 * (at.h % 2) + at.w % 2 ? value : 0;
 }
 
@@ -53,7 +117,7 @@ void naive_epilogue(const Epilogue *epilogue, double *values) {
     for (int64_t i = 0; i < shape_values(shape); i++) {
         Index at = unflat(shape, i);
         double value =
-            epilogue->unpool_choices ? after_unpool(epilogue, values, at) : after_gate(epilogue, values, at, i);
+            epilogue->unpool_choices ? after_unpool(epilogue, values, at) : after_program(epilogue, values, at, i);
         if (epilogue->out) naive_store(epilogue->out, epilogue->precision, i, value);
         if (epilogue->step && at.n >= epilogue->step->samples) continue;
         sums[at.c] += value;
@@ -76,12 +140,12 @@ static double sgd(const Update *update, int64_t i, double gradient) {
         gradient = optimizer->nesterov ? gradient + optimizer->momentum * buffer : buffer;
         update->velocity[i] = (float)buffer;
     }
-    return update->weights[i] - update->step->learning_rate * gradient;
+    return update->weights[i] - update->step->learning_rate * update->rate_scale * gradient;
 }
 
 static double adamw(const Update *update, int64_t i, double gradient) {
     const Optimizer *optimizer = &update->optimizer;
-    double rate = update->step->learning_rate, beta1 = optimizer->beta1, beta2 = optimizer->beta2;
+    double rate = update->step->learning_rate * update->rate_scale, beta1 = optimizer->beta1, beta2 = optimizer->beta2;
     double first = beta1 * update->velocity[i] + (1 - beta1) * gradient;
     double second = beta2 * update->variance[i] + (1 - beta2) * gradient * gradient;
     update->velocity[i] = (float)first, update->variance[i] = (float)second;
@@ -91,7 +155,10 @@ static double adamw(const Update *update, int64_t i, double gradient) {
 }
 
 void naive_update(const Update *update, int64_t index, double gradient) {
+    if (update->clip) gradient *= *update->clip;
     double weight = update->optimizer.adamw ? adamw(update, index, gradient) : sgd(update, index, gradient);
     update->weights[index] = (float)weight;
+    double decay = update->optimizer.ema_decay;
+    if (update->average) update->average[index] = (float)(decay * update->average[index] + (1 - decay) * weight);
     if (update->rounded) naive_store(update->rounded, PRECISION_BF16, index, weight);
 }

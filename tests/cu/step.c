@@ -2,8 +2,8 @@
 #include "tests/cu/harness.h"
 
 /* Both are static and copied whole, so that their padding is zero whether or not a kernel writes it. */
-static const StepState before = {1, 2, 3, 4, 5, 6, 7, 8, {9, 10}, 11};
-static const StepState after = {1234567890123, 41, 5248, 3, 128, 100, 228, 0.05F, {0.1F, 0.001F}, 1.5F};
+static const StepState before = {1, 2, 3, 4, 5, 6, 7, 8, 9, {10, 11}, 12};
+static const StepState after = {1234567890123, 41, 5248, 3, 128, 100, 228, 2, 0.05F, {0.1F, 0.001F}, 1.5F};
 
 static void lay_out(Trial *trial, int index) {
     (void)index;

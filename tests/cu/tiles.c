@@ -71,7 +71,7 @@ static void lay_out_tile(Trial *trial, int index) {
         float *out = trial_output(trial, "out", VALUE_FP32, work.m * work.n, 0);
         outer_launch(trial_launches(trial), &(OuterArgs){a, b, m, n, k, trial->precision, .out = out});
     } else {
-        Epilogue epilogue = trial_epilogue(trial, (Shape){m, 1, 1, n}, "add gate sums", 0);
+        Epilogue epilogue = trial_epilogue(trial, (Shape){m, 1, 1, n}, "add relu-dx sums", 0);
         gemm_launch(trial_launches(trial), &(GemmArgs){a, b, m, n, k, layout == B_TRANSPOSED, epilogue});
     }
 }

@@ -1,8 +1,11 @@
 /* Laying out a trial. */
 #include "tests/cu/trial.h"
 
+#include "base/heap.h"
+#include "cu/pointwise.h"
 #include "cu/random.h"
 #include "cu/reference.h"
+#include "nn/layers/layer.h"
 #include "tests/test.h"
 
 #include <stdarg.h>
@@ -50,7 +53,7 @@ char *trial_contents(const Trial *trial) { return trial->block + trial->tensors[
 void *trial_tensor(Trial *trial, const char *name, ValueType type, int64_t count, const void *values) {
     CHECK(trial->tensor_count < MAX_TENSORS);
     size_t offset = after_guard(trial->used_bytes), bytes = (size_t)count * value_bytes[type];
-    trial->tensors[trial->tensor_count++] = (Tensor){.name = name, .type = type, .offset = offset, .count = count};
+    trial->tensors[trial->tensor_count++] = (TrialTensor){.name = name, .type = type, .offset = offset, .count = count};
     trial->used_bytes = offset + bytes;
     if (trial->block && values) memcpy(trial_contents(trial), values, bytes);
     return address(trial, offset);
@@ -87,7 +90,7 @@ void *trial_bytes(Trial *trial, const char *name, int64_t count, int limit) {
 }
 
 void *trial_writable(Trial *trial, double tolerance) {
-    Tensor *last = &trial->tensors[trial->tensor_count - 1];
+    TrialTensor *last = &trial->tensors[trial->tensor_count - 1];
     last->written = true;
     last->tolerance = tolerance;
     return address(trial, last->offset);
@@ -127,23 +130,93 @@ static void take_sums(Trial *trial, Epilogue *epilogue, const char *words, doubl
     if (counted_samples(shape.n, words) < shape.n) epilogue->step = trial_step(trial, shape.n, words);
 }
 
+static void *take_operand(Trial *trial, Shape shape, int channels, int across) {
+    if (across & ACROSS_PIXELS) shape.h = shape.w = 1;
+    if (across & ACROSS_CHANNELS) shape.c = VECTOR, channels = 1;
+    if (across & ACROSS_IMAGES) return trial_floats(trial, "parameter", values_per_image(shape), -1, 1);
+    return trial_input(trial, "operand", shape, channels);
+}
+
+static int broadcast_of(const char *word) {
+    return (strstr(word, "/images") ? ACROSS_IMAGES : 0) | (strstr(word, "/pixels") ? ACROSS_PIXELS : 0) |
+           (strstr(word, "/channels") ? ACROSS_CHANNELS : 0);
+}
+
+static bool starts_with(const char *word, const char *name) {
+    return strcspn(word, "/'") == strlen(name) && !strncmp(word, name, strlen(name));
+}
+
+static int function_named(const char *word) {
+    for (int function = 0; function < FUNCTION_COUNT; function++)
+        if (starts_with(word, function_layers[function].name)) return function;
+    return -1;
+}
+
+/* What a word stands for, on values of `shape`. OPCODE_NONE if it is no instruction. */
+static Instruction take_instruction(Trial *trial, Shape shape, int channels, const char *word, const char *words,
+                                    double tolerance) {
+    Instruction made = {.broadcast = (uint8_t)broadcast_of(word)};
+    int64_t vectors = shape_values(shape) / VECTOR;
+    if (starts_with(word, "add") || starts_with(word, "mul")) {
+        made.opcode = *word == 'a' ? OPCODE_ADD : OPCODE_MUL;
+        made.operand = take_operand(trial, shape, channels, made.broadcast);
+    } else if (starts_with(word, "relu")) {
+        made.opcode = OPCODE_RELU;
+        if (has_word(words, "mask")) made.operand = trial_output(trial, "mask", VALUE_BYTE, vectors, 0);
+    } else if (starts_with(word, "relu-dx")) {
+        made.opcode = OPCODE_RELU_GRADIENT, made.operand = trial_bytes(trial, "mask", vectors, 256);
+    } else if (starts_with(word, "scale")) {
+        made.opcode = OPCODE_SCALE, made.constant = 4;
+    } else if (starts_with(word, "dropout")) {
+        made.opcode = OPCODE_DROPOUT, made.constant = 0.5F, made.key = 3, made.operand = trial_step(trial, shape.n, "");
+    } else if (starts_with(word, "store")) {
+        made.opcode = OPCODE_STORE,
+        made.operand = trial_output(trial, "stored", trial_type(trial), vectors * VECTOR, tolerance);
+    } else if (function_named(word) >= 0) {
+        made.function = (uint8_t)function_named(word);
+        made.opcode = strchr(word, '\'') ? OPCODE_FUNCTION_GRADIENT : OPCODE_FUNCTION;
+        if (made.opcode == OPCODE_FUNCTION_GRADIENT) made.operand = trial_input(trial, "x", shape, channels);
+    } else if (starts_with(word, "affine")) {
+        made.opcode = OPCODE_AFFINE;
+    }
+    if (made.opcode == OPCODE_AFFINE || strstr(word, "/affine"))
+        made.affine = trial_floats(trial, "affine", 2 * (int64_t)shape.c, -4, 4);
+    return made;
+}
+
+/* Returns the tolerance of what comes after it. Functions are rounded differently on a card than here. */
+static double take_program(Trial *trial, Epilogue *epilogue, const char *words, double tolerance) {
+    Shape shape = epilogue_out_shape(epilogue);
+    char *copy = heap_copy(words), *rest = copy;
+    for (int length = 0; rest;) {
+        Instruction next =
+            take_instruction(trial, shape, shape.c - epilogue->padding, strsep(&rest, " "), words, tolerance);
+        if (!next.opcode) continue;
+        CHECK(length < MAX_INSTRUCTIONS);
+        epilogue->program[length++] = next;
+        if (next.opcode == OPCODE_FUNCTION || next.opcode == OPCODE_FUNCTION_GRADIENT)
+            tolerance = fmax(tolerance, 2 * trial_rounding(trial));
+    }
+    free(copy);
+    return tolerance;
+}
+
 Epilogue trial_epilogue(Trial *trial, Shape shape, const char *words, double tolerance) {
-    Epilogue stages = {shape, trial->precision, .pool = has_word(words, "pool"), .relu = has_word(words, "relu")};
-    CHECK(!stages.pool || (shape.h % 2 == 0 && shape.w % 2 == 0));
-    Shape pooled = epilogue_out_shape(&stages);
-    int64_t vectors = shape_values(pooled) / VECTOR;
-    if (has_word(words, "bias")) stages.bias = trial_floats(trial, "bias", shape.c, -1, 1);
-    if (has_word(words, "choices")) stages.pool_choices = trial_output(trial, "choices", VALUE_BYTE, 2 * vectors, 0);
-    if (has_word(words, "add")) stages.addend = trial_input(trial, "addend", pooled, shape.c);
-    stages.add_late = has_word(words, "late");
-    if (has_word(words, "mask")) stages.relu_mask = trial_output(trial, "mask", VALUE_BYTE, vectors, 0);
-    if (has_word(words, "gate")) stages.gate = trial_bytes(trial, "gate", vectors, 256);
-    if (has_word(words, "unpool")) stages.unpool_choices = trial_bytes(trial, "choices", 2 * vectors, 256);
+    Epilogue epilogue = {shape, trial->precision, .padding = has_word(words, "padded") ? 3 : 0,
+                         .pool = has_word(words, "pool")};
+    CHECK(!epilogue.pool || (shape.h % 2 == 0 && shape.w % 2 == 0));
+    int64_t vectors = shape_values(epilogue_out_shape(&epilogue)) / VECTOR;
+    if (has_word(words, "bias")) epilogue.bias = trial_floats(trial, "bias", shape.c, -1, 1);
+    if (has_word(words, "choices")) epilogue.pool_choices = trial_output(trial, "choices", VALUE_BYTE, 2 * vectors, 0);
+    tolerance = take_program(trial, &epilogue, words, tolerance);
+    if (has_word(words, "unpool")) epilogue.unpool_choices = trial_bytes(trial, "choices", 2 * vectors, 256);
     if (!has_word(words, "unstored"))
-        stages.out =
-            trial_output(trial, "out", trial_type(trial), shape_values(epilogue_out_shape(&stages)), tolerance);
-    if (has_word(words, "sums")) take_sums(trial, &stages, words, tolerance);
-    return stages;
+        epilogue.out =
+            trial_output(trial, "out", trial_type(trial), shape_values(epilogue_out_shape(&epilogue)), tolerance);
+    if (has_word(words, "sums")) take_sums(trial, &epilogue, words, tolerance);
+    for (int i = 0; has_word(words, "same-partner") && i < MAX_INSTRUCTIONS; i++)
+        if (epilogue.program[i].opcode == OPCODE_FUNCTION_GRADIENT) epilogue.partner = epilogue.program[i].operand;
+    return epilogue;
 }
 
 static float *take_state(Trial *trial, const char *name, int64_t count, float least, float most) {
@@ -158,8 +231,12 @@ Update trial_update(Trial *trial, int64_t count, const char *words) {
                                    .weight_decay = has_word(words, "decay") ? 0.05F : 0,
                                    .beta1 = 0.9F,
                                    .beta2 = 0.99F,
-                                   .epsilon = 1e-3F}};
+                                   .epsilon = 1e-3F,
+                                   .ema_decay = 0.8F}};
     update.step = trial_step(trial, 1, "");
+    update.rate_scale = has_word(words, "slowed") ? 0.25F : 1;
+    if (has_word(words, "clip")) update.clip = trial_floats(trial, "clip", 1, 0.3F, 0.7F);
+    if (has_word(words, "average")) update.average = take_state(trial, "average", count, -1, 1);
     update.weights = take_state(trial, "weights", count, -1, 1);
     if (update.optimizer.adamw || update.optimizer.momentum)
         update.velocity = take_state(trial, "velocity", count, -1, 1);
@@ -169,4 +246,4 @@ Update trial_update(Trial *trial, int64_t count, const char *words) {
     return update;
 }
 
-size_t tensor_bytes(const Tensor *tensor) { return (size_t)tensor->count * value_bytes[tensor->type]; }
+size_t tensor_bytes(const TrialTensor *tensor) { return (size_t)tensor->count * value_bytes[tensor->type]; }

@@ -21,7 +21,7 @@ typedef struct {
     int64_t count;
     bool written;
     double tolerance; /* as a share of the value's size plus the tensor's typical size */
-} Tensor;
+} TrialTensor;
 
 enum { MAX_TENSORS = 24, GUARD_BYTES = 1024, POISON = 0xff };
 
@@ -32,7 +32,7 @@ typedef struct {
     char *block; /* where to write what it starts with, already poisoned; NULL to only plan */
 
     char name[200];
-    Tensor tensors[MAX_TENSORS];
+    TrialTensor tensors[MAX_TENSORS];
     int tensor_count;
     size_t used_bytes, scratch_offset;
     bool with_nan; /* some inputs are NaN, and so may some results be */
@@ -49,7 +49,7 @@ typedef struct {
 /* Fills in the rest of a trial whose first four fields are set. */
 void trial_lay_out(Trial *trial, const Family *family, int index);
 
-size_t tensor_bytes(const Tensor *tensor);
+size_t tensor_bytes(const TrialTensor *tensor);
 
 /* Prints how `got` differs from `want`, two blocks as the trial left them. True if it does not. */
 bool trial_compare(const Trial *trial, const char *got, const char *want);
@@ -95,9 +95,13 @@ int counted_samples(int batch, const char *words);
 /* A step in the middle of a run, with that many samples. */
 StepState *trial_step(Trial *trial, int batch, const char *words);
 
-/* Takes the tensors of the stages that `words` name: bias pool choices add late relu mask gate unpool unstored sums
- * products partner short empty. The values are exact where `tolerance` is 0. */
+/* Takes the tensors of the epilogue that `words` describe. The values are exact where `tolerance` is 0.
+ *
+ * Its fixed parts: bias pool choices unpool unstored sums products partner same-partner short empty padded.
+ * Its instructions, in the order of the words: add, mul and dropout, each perhaps with /images, /pixels or /channels to
+ * broadcast; relu (and mask); relu-dx; scale; affine; store; a function such as silu; and its
+ * gradient, silu' or silu'/affine. */
 Epilogue trial_epilogue(Trial *trial, Shape shape, const char *words, double tolerance);
 
-/* The same for an optimizer: momentum nesterov adamw decay. */
+/* The same for an optimizer: momentum nesterov adamw decay slowed clip average. */
 Update trial_update(Trial *trial, int64_t count, const char *words);

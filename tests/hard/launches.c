@@ -18,7 +18,6 @@ PlanCase plan_case_draw(const Model *model, uint64_t key) {
     int32_t rows = (int32_t)(draw >> 5 & 3 ? smaller(usual_rows, most_rows) : most_rows);
     return (PlanCase){.target = {(Tier)(draw & 3), sm_counts[draw >> 2 & 7]},
                       .spec = {.rows = rows,
-                               .factor_rows = rows,
                                .precision = draw >> 7 & 3 ? PRECISION_BF16 : PRECISION_FP32,
                                .training = draw >> 9 & 3,
                                .no_fusion = !(draw >> 11 & 3)},
@@ -54,14 +53,16 @@ static const char *broken_limit(const Launch *launch, Tier tier) {
 }
 
 LaunchList checked_launches(const Model *model, const PlanCase *planned) {
-    Storage storage = storage_plan(model, &(ExchangeOptions){0}, planned->workers, planned->spec.rows);
-    Plan plan = plan_make(model, &storage, &planned->spec);
+    ParameterTable parameters = parameters_plan(model, &(Recipe){0}, &(ExchangeOptions){0},
+                                                (Workers){planned->workers, .most_rows = planned->spec.rows});
+    Plan plan = plan_make(&parameters, &planned->spec);
     char *nowhere = arena_take(&(Arena){0}, 0);
-    Binding binding = {.step = (StepState *)nowhere};
-    for (Home home = 0; home < HOME_COUNT; home++) binding.homes[home] = nowhere;
+    const StepState *steps[STREAM_COUNT] = {(StepState *)nowhere, (StepState *)nowhere};
+    Binding binding = {0};
+    for (Memory memory = 0; memory < MEMORY_COUNT; memory++) binding.memory[memory] = nowhere;
     LaunchList list = {.target = planned->target};
     Span *spans = NEW(Span, (size_t)plan.graph.op_count);
-    plan_launch(&plan, binding, &list, spans);
+    plan_lower(&plan, binding, steps, &list, spans);
     free(spans);
     for (const Launch *launch = list.items; launch < list.items + list.count; launch++) {
         const char *limit = broken_limit(launch, list.target.tier);
@@ -70,6 +71,6 @@ LaunchList checked_launches(const Model *model, const PlanCase *planned) {
                  limit, planned->spec.rows, list.target.sm_count, model->text);
     }
     plan_free(&plan);
-    storage_free(&storage);
+    parameters_free(&parameters);
     return list;
 }

@@ -1,7 +1,7 @@
 /* Plans a model for a card that is not there, and holds each launch against CUDA's limits. */
 #pragma once
 
-#include "nn/plan/plan.h"
+#include "nn/graph/plan.h"
 
 typedef struct {
     Target target;

@@ -3,6 +3,7 @@
 
 #include "base/counting.h"
 #include "base/heap.h"
+#include "base/text.h"
 #include "cu/random.h"
 #include "nn/model.h"
 
@@ -36,7 +37,8 @@ static char *draw_window(Draft *draft, bool pool) {
 
 static char *draw_keys(Draft *draft, const char *type, const Model *so_far) {
     bool pool = strstr(type, "pool"), conv = !strcmp(type, "conv");
-    if (!strcmp(type, "add")) return heap_format("with=%s", so_far->layers[below(draft, draft->layers + 1)].name);
+    if (text_is_among(type, "add|mul|concat"))
+        return heap_format("with=%s", so_far->layers[below(draft, draft->layers + 1)].name);
     if (!strcmp(type, "dropout")) return heap_format("p=0.%d", below(draft, 5));
     if (!conv && strcmp(type, "linear") != 0) return pool && *type != 'g' ? draw_window(draft, true) : heap_format(" ");
 
@@ -60,7 +62,8 @@ static bool try_model(const char *text, Model *model) {
 static void draw_layer(Draft *draft, Model *so_far) {
     static const char *const types[] = {"conv",    "conv",    "conv",   "conv",      "relu",      "relu",
                                         "relu",    "add",     "add",    "add",       "maxpool",   "maxpool",
-                                        "avgpool", "dropout", "linear", "batchnorm", "batchnorm", "globalpool"};
+                                        "avgpool", "dropout", "linear", "batchnorm", "batchnorm", "globalpool",
+                                        "mul",     "concat",  "silu",   "gelu",      "hardswish"};
     const char *type = types[below(draft, COUNT_OF(types))];
     bool flattens = !strcmp(type, "linear") || !strcmp(type, "globalpool");
     if ((flattens && 2 * draft->layers < draft->range.layers) || (*type == 'b' && !draft->range.batchnorm)) return;

@@ -68,6 +68,20 @@ TEST(adamw_and_batchnorm_resume_bit_for_bit) {
     check_every_scheme_resumes(lab);
 }
 
+TEST(every_training_option_resumes_bit_for_bit) {
+    Lab *lab = open_long_run(POINTWISE_MODEL, 2);
+    lab_add_options(lab, (Recipe){.freeze = "conv2",
+                                  .backbone_rate_scale = 0.5F,
+                                  .decay = DECAY_MATRICES,
+                                  .clip_norm = 0.5F,
+                                  .accumulate = 2,
+                                  .optimizer.ema_decay = 0.7F});
+    lab->options.recipe.batch /= 2;
+    lab->options.precision = PRECISION_BF16;
+    lab->devices.simulator_seed = 5;
+    check_every_scheme_resumes(lab);
+}
+
 static void check_resumes_on_gpu(DeviceRequest devices) {
     Lab *lab = open_long_run(RESIDUAL_MODEL, 2);
     lab->devices = devices;

@@ -24,9 +24,11 @@ static double loss_with(Lab *lab, const char *name, const float *values) {
     return lab_train(lab, NULL).final_loss;
 }
 
+/* Small enough to cross few corners of ReLUs, and large enough to show in a loss that is summed in fp32. */
+static double nudge = 5e-4;
+
 /* Along the gradient itself, the loss's slope is the gradient's length. */
 static void check_gradient(Lab *lab, const char *name) {
-    const double nudge = 5e-4;
     int64_t count;
     float *start = read_tensor("start", name, &count), *after = read_tensor("after", name, &count);
     float *nudged = NEW(float, (size_t)count);
@@ -54,6 +56,11 @@ static void check_gradients(const char *model) {
 TEST(gradients_match_finite_differences) { check_gradients(PLAIN_MODEL); }
 TEST(gradients_through_batchnorm_match_finite_differences) { check_gradients(RESIDUAL_MODEL); }
 
+TEST(gradients_of_every_pointwise_layer_match_finite_differences) {
+    nudge = 5e-3; /* it has few corners, and small gradients behind its sigmoids */
+    check_gradients(POINTWISE_MODEL);
+}
+
 /* Layers on the input itself, a tensor added to itself, one with three readers, and no linear layer at the end. */
 static const char UNUSUAL_MODEL[] = "input 3x8x8\nrelu\nbatchnorm\nadd with=input\ndropout p=0\n"
                                     "conv a out=4 kernel=3 pad=1\nadd with=a\nrelu shared\n"
@@ -77,7 +84,7 @@ TEST(gradients_from_a_dense_input_match_finite_differences) {
 }
 
 TEST(fusion_does_not_change_the_weights) {
-    const char *const models[] = {PLAIN_MODEL, RESIDUAL_MODEL, UNUSUAL_MODEL, POOLED_MODEL};
+    const char *const models[] = {PLAIN_MODEL, RESIDUAL_MODEL, UNUSUAL_MODEL, POOLED_MODEL, POINTWISE_MODEL};
     for (int i = 0; i < 2 * COUNT_OF(models); i++) {
         Lab *lab = lab_open(models[i / 2]);
         lab->options.precision = i % 2 ? PRECISION_BF16 : PRECISION_FP32;

@@ -21,6 +21,15 @@ const char RESIDUAL_MODEL[] = "input 3x8x8\n"
                               "conv from=block out=12 kernel=1 stride=2 bias=no\nbatchnorm\nadd with=main\nrelu\n"
                               "globalpool\nlinear last out=classes\n";
 
+const char POINTWISE_MODEL[] = "input 3x8x8\n"
+                               "conv out=11 kernel=3 pad=1 bias=no\nbatchnorm\nsilu wide\n"
+                               "globalpool\nconv out=5 kernel=1 init=kaiming\nrelu6\nconv out=11 kernel=1 "
+                               "init=kaiming\nhardsigmoid squeezed\nmul excited with=wide\n"
+                               "conv out=1 kernel=3x1 pad=1x0\nsigmoid spots\nmul a with=excited\n"
+                               "conv out=5 kernel=1\ngelu b\nconv out=5 kernel=1\nhardswish\nmul c with=b\n"
+                               "add d from=spots with=squeezed\n"
+                               "concat with=a,c,input\navgpool kernel=2\nlinear last out=classes\n";
+
 enum { GLOBAL_BATCH = 12, MOST_LABS = 512 };
 
 static Split make_split(ImageShape shape, int count, int classes, uint64_t key) {
@@ -59,6 +68,16 @@ Lab *lab_open_with_classes(const char *model_text, int classes) {
 }
 
 Lab *lab_open(const char *model_text) { return lab_open_with_classes(model_text, LAB_CLASSES); }
+
+void lab_add_options(Lab *lab, Recipe options) {
+    Recipe *recipe = &lab->options.recipe;
+    recipe->freeze = options.freeze;
+    recipe->backbone_rate_scale = options.backbone_rate_scale;
+    recipe->decay = options.decay;
+    recipe->clip_norm = options.clip_norm;
+    recipe->accumulate = options.accumulate;
+    recipe->optimizer.ema_decay = options.optimizer.ema_decay;
+}
 
 void lab_set_workers(Lab *lab, int workers) {
     CHECK(GLOBAL_BATCH % workers == 0);

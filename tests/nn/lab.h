@@ -9,6 +9,9 @@
  * One of its linear layers is wide enough to be handed over as factors. */
 extern const char PLAIN_MODEL[], RESIDUAL_MODEL[];
 
+/* Also 3x8x8: every activation, every kind of broadcast, and concat, on channels that do not fill their vectors. */
+extern const char POINTWISE_MODEL[];
+
 enum { LAB_CLASSES = 5, LAB_SAMPLES = 29, LAB_TEST_SAMPLES = 23 };
 
 typedef struct {
@@ -25,6 +28,9 @@ Lab *lab_open_with_classes(const char *model_text, int classes);
 
 /* Shares the global batch of 12 among that many. */
 void lab_set_workers(Lab *lab, int workers);
+
+/* Takes the options that --freeze, --backbone-lr-scale, --decay, --clip-grad, --accumulate and --ema set. */
+void lab_add_options(Lab *lab, Recipe options);
 
 /* Skips the test where the request names a GPU that is not there. */
 void lab_open_devices(const Lab *lab, DeviceSet *devices);

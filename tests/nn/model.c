@@ -65,8 +65,8 @@ TEST(a_mistake_in_a_model_is_named_with_its_line) {
         {"input 1x8x8\nconv out=4 kernel=3 out=5", "out= is given twice"},
         {"input 1x8x8\nconv out=4x kernel=3", "m:2: out: "},
         {"input 1x8x8\nconv out=4 kernel=3 stride=0", "m:2: stride: "},
-        {"input 1x8x8\nlinear out=10 bias=false", "neither yes nor no"},
-        {"input 1x8x8\nlinear out=10 init=xavier", "not default, kaiming or small"},
+        {"input 1x8x8\nlinear out=10 bias=false", "bias: 'false' is not one of no|yes"},
+        {"input 1x8x8\nlinear out=10 init=xavier", "not one of default|kaiming"},
         {"input 1x8x8\ndropout p=0.99999999999", "it must be below 1"},
         {"input 1x8x8\nrelu a\nrelu a", "m:3: the name 'a' is taken by line 2"},
         {"input 1x8x8\nrelu a:b", "may hold only letters"},
@@ -110,7 +110,7 @@ TEST(a_garbled_model_is_planned_or_refused) {
         Error error;
         bool parsed = model_parse("m", text, &model, &error);
         if (parsed && model_resolve(&model, 10, &error)) {
-            CHECK_OK(summary_make(&model, &(SummaryRequest){.batch = 3, .workers = 2}, &summary, &error), error);
+            CHECK_OK(summary_make(&model, &(SummaryRequest){.recipe.batch = 3, .workers = 2}, &summary, &error), error);
             summary_free(&summary);
             planned++;
         } else CHECK(!strncmp(error.message, "m:", 2));

@@ -1,5 +1,6 @@
 /* Any number of workers must equal one, on the simulator at its most contrary and on a GPU. The lab's fourth step
  * starts a new epoch, and its third has 5 images, which leaves short and empty shards. */
+#include "base/heap.h"
 #include "tests/nn/lab.h"
 
 static Lab *open_with_reference(const char *model) {
@@ -55,12 +56,68 @@ TEST(the_test_models_have_factors_and_several_graphs) {
     for (int i = 0; i < 2; i++) {
         Summary summary;
         Error error;
-        CHECK_OK(
-            summary_make(&lab_open(models[i])->model, &(SummaryRequest){.batch = 8, .workers = 3}, &summary, &error),
-            error);
-        CHECK(summary.stretch_count > 2 && (i == 1 || summary.buckets[0].factored));
+        CHECK_OK(summary_make(&lab_open(models[i])->model, &(SummaryRequest){.recipe.batch = 8, .workers = 3}, &summary,
+                              &error),
+                 error);
+        CHECK(summary.operations[summary.operation_count - 1].segment > 4 && (i == 1 || summary.buckets[0].factored));
         summary_free(&summary);
     }
+}
+
+static void check_options_on_three_workers(Recipe options, uint64_t seed) {
+    Lab *lab = lab_open(BUCKETED_MODEL);
+    lab_add_options(lab, options);
+    lab_save_start(lab, "start");
+    TrainResult one = lab_train(lab, "reference");
+    lab_set_workers(lab, 3);
+    lab->devices.simulator_seed = seed;
+    check_every_scheme(lab);
+    CHECK_NEAR(lab_train(lab, NULL).test_accuracy, one.test_accuracy, 0);
+}
+
+TEST(groups_and_the_average_give_one_workers_weights) {
+    check_options_on_three_workers(
+        (Recipe){.backbone_rate_scale = 0.5F, .decay = DECAY_MATRICES, .optimizer.ema_decay = 0.6F}, 200);
+}
+
+TEST(clipping_gives_one_workers_weights) { check_options_on_three_workers((Recipe){.clip_norm = 0.2F}, 300); }
+
+/* The third step's 5 images leave the last micro-batch empty. */
+TEST(accumulated_batches_equal_one_large_batch) {
+    Lab *lab = open_with_reference(PLAIN_MODEL);
+    lab->options.recipe.accumulate = 3, lab->options.recipe.batch = 4;
+    check_run(lab, 1e-3);
+    lab_set_workers(lab, 3);
+    lab->options.recipe.accumulate = 2, lab->options.recipe.batch = 2;
+    lab->devices.simulator_seed = 400;
+    check_every_scheme(lab);
+}
+
+static bool tensor_moved(const char *name) {
+    int64_t count;
+    float *start = read_tensor("start", name, &count), *got = read_tensor("got", name, &count);
+    bool moved = memcmp(start, got, (size_t)count * sizeof *got) != 0;
+    free(start);
+    free(got);
+    return moved;
+}
+
+TEST(what_is_frozen_stays_as_it_was) {
+    Lab *lab = lab_open(RESIDUAL_MODEL);
+    lab_save_start(lab, "start");
+    lab_set_workers(lab, 2);
+    lab->options.recipe.freeze = "main,conv2,batchnorm1.bias";
+    lab_train(lab, "got");
+    for (const Parameter *each = lab->model.parameters; each < lab->model.parameters + lab->model.parameter_count;
+         each++) {
+        bool frozen =
+            strstr(each->name, "main.") || strstr(each->name, "conv2.") || strstr(each->name, "batchnorm1.bias");
+        if (tensor_moved(each->name) == frozen) FAIL("%s has %s", each->name, frozen ? "moved" : "not moved");
+    }
+    lab->options.recipe.freeze = "conv2,mian";
+    lab_refuse(lab, STATUS_BAD_INPUT, "'mian' matches no parameter");
+    lab->options.recipe.freeze = "backbone,last";
+    lab_refuse(lab, STATUS_BAD_INPUT, "leaves nothing");
 }
 
 TEST(uneven_shares_equal_one_worker) {
@@ -120,6 +177,19 @@ static void check_on_one_gpu(const char *model) {
 
 TEST(training_matches_the_simulator_on_gpu) { check_on_one_gpu(PLAIN_MODEL); }
 TEST(training_with_batchnorm_matches_the_simulator_on_gpu) { check_on_one_gpu(RESIDUAL_MODEL); }
+
+TEST(training_with_every_pointwise_layer_matches_the_simulator_on_gpu) { check_on_one_gpu(POINTWISE_MODEL); }
+
+TEST(every_training_option_matches_the_simulator_on_gpu) {
+    Lab *lab = lab_open(PLAIN_MODEL);
+    lab_add_options(
+        lab, (Recipe){.clip_norm = 0.2F, .accumulate = 2, .backbone_rate_scale = 0.5F, .optimizer.ema_decay = 0.6F});
+    lab_save_start(lab, "start");
+    lab_train(lab, "reference");
+    lab->devices = (DeviceRequest){.devices = "0", .split = 2};
+    lab_set_workers(lab, 2);
+    check_every_scheme(lab);
+}
 
 TEST(training_in_bf16_matches_the_simulator_on_gpu) {
     const char *const models[] = {PLAIN_MODEL, RESIDUAL_MODEL, BUCKETED_MODEL}, *const tiers[] = {"portable", "mma",

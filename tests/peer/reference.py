@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, fields
+from fnmatch import fnmatchcase
 from itertools import cycle, islice
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from torch.optim import lr_scheduler
 
 State = dict[str, Tensor]
+Batch = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,12 @@ class Recipe:
     label_smoothing: float = 0
     schedule: str = "constant"
     warmup_epochs: int = 0
+    freeze: str = ""
+    backbone_lr_scale: float = 1
+    decay: str = "all"
+    clip_grad: float = 0
+    accumulate: int = 1
+    ema: float = 0
 
     def flags(self) -> list[str]:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -45,12 +53,35 @@ def state_of(network: nn.Module) -> State:
     return {name: tensor.to("cpu", copy=True) for name, tensor in state if tensor.is_floating_point()}
 
 
+def in_backbone(network: nn.Module, name: str) -> bool:
+    *_, (last, _) = network.named_parameters()
+    return name.rpartition(".")[0] != last.rpartition(".")[0]
+
+
+def freeze(network: nn.Module, patterns: str) -> None:
+    """A BatchNorm with nothing left to train uses its running statistics."""
+    for name, parameter in network.named_parameters():
+        for pattern in filter(None, patterns.split(",")):
+            named = fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")
+            if named or (pattern == "backbone" and in_backbone(network, name)):
+                parameter.requires_grad = False
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d) and not any(each.requires_grad for each in module.parameters()):
+            module.eval()
+
+
 def make_optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    groups = [
+        {
+            "params": [parameter],
+            "lr": recipe.lr * (recipe.backbone_lr_scale if in_backbone(network, name) else 1),
+            "weight_decay": recipe.weight_decay if recipe.decay == "all" or parameter.dim() > 1 else 0,
+        }
+        for name, parameter in network.named_parameters()
+    ]
     if recipe.optimizer == "adamw":
-        return torch.optim.AdamW(network.parameters(), recipe.lr, weight_decay=recipe.weight_decay)
-    return torch.optim.SGD(
-        network.parameters(), recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, nesterov=recipe.nesterov
-    )
+        return torch.optim.AdamW(groups)
+    return torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=recipe.nesterov)
 
 
 def make_schedule(optimizer: torch.optim.Optimizer, recipe: Recipe, epoch_steps: int) -> lr_scheduler.LRScheduler:
@@ -70,18 +101,24 @@ def make_schedule(optimizer: torch.optim.Optimizer, recipe: Recipe, epoch_steps:
     return lr_scheduler.SequentialLR(optimizer, [rise, main], [warmup])
 
 
-def add_gradients(network: nn.Module, inputs: Tensor, labels: Tensor, recipe: Recipe, autocast: bool) -> float:
-    """Of the mean loss over one global batch, which it returns. Worker 0's running statistics are the ones kept."""
+def add_gradients(network: nn.Module, batch: Batch, images: int, recipe: Recipe, autocast: bool) -> float:
+    """Of one micro-batch's part of the mean loss over `images`, which it returns.
+
+    Worker 0's running statistics are the ones kept."""
     total, kept = 0.0, None
-    for x, y in zip(torch.split(inputs, recipe.batch_size), torch.split(labels, recipe.batch_size), strict=True):
+    for x, y in split(batch, recipe.batch_size):
         with torch.autocast(x.device.type, torch.bfloat16, enabled=autocast):
             losses = nn.functional.cross_entropy(network(x), y, reduction="sum", label_smoothing=recipe.label_smoothing)
-        torch.autograd.backward(losses / len(inputs))
-        total += losses.item() / len(inputs)
+        torch.autograd.backward(losses / images)
+        total += losses.item() / images
         kept = kept or [buffer.clone() for buffer in network.buffers()]
     for buffer, first in zip(network.buffers(), kept or [], strict=True):
         buffer.copy_(first)
     return total
+
+
+def split(batch: Batch, size: int) -> list[Batch]:
+    return list(zip(torch.split(batch[0], size), torch.split(batch[1], size), strict=True))
 
 
 def train(
@@ -95,18 +132,24 @@ def train(
     """Leaves `network` as it is. bfloat16 means autocast over fp32 weights."""
     autocast = dtype == torch.bfloat16
     network = copy.deepcopy(network).to(device, torch.float32 if autocast else dtype).train()
+    freeze(network, recipe.freeze)
     size = recipe.batch_size * workers
     inputs, labels = samples.inputs(next(network.parameters())), samples.labels.to(device)
-    batches = list(zip(torch.split(inputs, size), torch.split(labels, size), strict=True))
+    batches = split((inputs, labels), size * recipe.accumulate)
     optimizer = make_optimizer(network, recipe)
     schedule = make_schedule(optimizer, recipe, len(batches))
     loss = float("nan")
-    for x, y in islice(cycle(batches), recipe.steps):
+    average = state_of(network) if recipe.ema else {}
+    for batch in islice(cycle(batches), recipe.steps):
         optimizer.zero_grad()
-        loss = add_gradients(network, x, y, recipe, autocast)
+        loss = sum(add_gradients(network, part, len(batch[0]), recipe, autocast) for part in split(batch, size))
+        if recipe.clip_grad:
+            nn.utils.clip_grad_norm_(network.parameters(), recipe.clip_grad)
         optimizer.step()
         schedule.step()
-    return Trained(state_of(network), loss)
+        for name, tensor in average.items():
+            tensor.lerp_(network.state_dict()[name].cpu(), 1 - recipe.ema)
+    return Trained(average or state_of(network), loss)
 
 
 def errors(start: State, got: State, want: State) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,28 @@ class Line:
 
     def number(self, key: str, default: int | None = None) -> int:
         return int(self.keys[key]) if default is None else int(self.keys.get(key, default))
+
+    def extent(self, key: str, default: str = "") -> tuple[int, int]:
+        height, _, width = self.keys.get(key, default).partition("x")
+        return int(height), int(width or height)
+
+
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "relu": nn.ReLU,
+    "relu6": nn.ReLU6,
+    "silu": nn.SiLU,
+    "gelu": nn.GELU,
+    "sigmoid": nn.Sigmoid,
+    "hardsigmoid": nn.Hardsigmoid,
+    "hardswish": nn.Hardswish,
+}
+
+# The layers that also read those that `with` names.
+JOINS: dict[str, Callable[[list[Tensor]], Tensor]] = {
+    "add": lambda inputs: inputs[0] + inputs[1],
+    "mul": lambda inputs: inputs[0] * inputs[1],
+    "concat": lambda inputs: torch.cat(inputs, 1),
+}
 
 
 def built_in(name: str) -> str:
@@ -54,27 +76,23 @@ def initialise(layer: nn.Conv2d | nn.Linear, line: Line) -> nn.Module:
 
 def make_layer(line: Line, shape: torch.Size) -> nn.Module:
     """`shape` is that of the layer's input, without the batch."""
-    bias, pad = line.keys.get("bias") != "no", line.number("pad", 0)
+    bias, pad = line.keys.get("bias") != "no", line.extent("pad", "0")
     match line.type:
         case "conv":
-            kernel, stride = line.number("kernel"), line.number("stride", 1)
+            kernel, stride = line.extent("kernel"), line.extent("stride", "1")
             return initialise(nn.Conv2d(shape[0], line.number("out"), kernel, stride, pad, bias=bias), line)
         case "linear":
             return initialise(nn.Linear(shape.numel(), line.number("out"), bias=bias), line)
         case "maxpool" | "avgpool":
             pool = nn.MaxPool2d if line.type == "maxpool" else nn.AvgPool2d
-            return pool(line.number("kernel"), line.number("stride", line.number("kernel")), pad)
+            return pool(line.extent("kernel"), line.extent("stride", line.keys["kernel"]), pad)
         case "globalpool":
             return nn.AdaptiveAvgPool2d(1)
         case "batchnorm":
             return nn.BatchNorm2d(shape[0])
         case "dropout":
             return nn.Dropout(float(line.keys.get("p", 0.5)))
-        case "relu":
-            return nn.ReLU()
-        case "add":
-            return nn.Identity()
-    raise ValueError(f"unknown layer {line.type}")
+    return nn.Identity() if line.type in JOINS else ACTIVATIONS[line.type]()
 
 
 class Network(nn.Module):
@@ -105,8 +123,8 @@ class Network(nn.Module):
 
     @staticmethod
     def run(line: Line, layer: nn.Module, x: Tensor, outputs: dict[str, Tensor]) -> Tensor:
-        if line.type == "add":
-            return x + outputs[line.keys["with"]]
+        if line.type in JOINS:
+            return JOINS[line.type]([x, *(outputs[name] for name in line.keys["with"].split(","))])
         y: Tensor = layer(x.flatten(1))[:, :, None, None] if line.type == "linear" else layer(x)
         return y
 

@@ -33,7 +33,8 @@ VECTOR_TYPES(int, int32_t)
 VECTOR_TYPES(uint, uint32_t)
 
 extern "C" {
-float expf(float), logf(float), log2f(float), sqrtf(float), fabsf(float), floorf(float), rintf(float);
+float erff(float), tanhf(float), expf(float), logf(float), log2f(float), sqrtf(float), fabsf(float), floorf(float),
+    rintf(float);
 float fmaxf(float, float), fminf(float, float);
 }
 inline float fmaf(float a, float b, float c) { return a * b + c; }

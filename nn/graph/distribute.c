@@ -1,0 +1,212 @@
+/* Data parallelism: each worker has the gradient of its own images, and all must end the step with the same weights.
+ * The loss is already the mean over the global batch, so the global gradient is the plain sum. There are five schemes:
+ *
+ *                 as soon as the bucket is complete                  after the backward pass
+ *     local                                                          update
+ *     all-reduce  all-reduce the gradient                            update, the same on every worker
+ *     sharded     reduce-scatter it, update one's own chunk          all-gather the new weights
+ *     chief       reduce it to the chief, update there, broadcast
+ *     factors     all-gather x and dy                                form the global gradient, update
+ *
+ * All-reduce is the textbook, and what PyTorch's DDP does. Chief is a parameter server.
+ *
+ * Sharded is ZeRO-1. Each worker does 1 / N of the update, and the weights travel in the compute precision, so in bf16
+ * the second half is half the size. The next forward pass hides it, since it needs the buckets only one by one.
+ *
+ * A linear layer's weight gradient is a product, dy^T x, and for a wide layer the factors are far smaller than it.
+ * VGG16's first has 411 MB of gradient from 3.7 MB of factors at batch 64. So workers exchange the factors, and each
+ * multiplies them as if it had run the whole batch. */
+#include "base/heap.h"
+#include "cu/reduce.h"
+#include "nn/graph/optimizer.h"
+#include "nn/graph/plan.h"
+
+static const OpType collective_ops[COLLECTIVE_KINDS] = {
+    [ALL_REDUCE_RING] = {"ring all-reduce", .outputs = {"buffer"}},
+    [ALL_REDUCE_TWO_SHOT] = {"two-shot all-reduce", .outputs = {"buffer"}},
+    [ALL_REDUCE_ONE_SHOT] = {"one-shot all-reduce", .outputs = {"buffer"}},
+    [ALL_REDUCE_HOSTS] = {"all-reduce across hosts", .outputs = {"buffer"}},
+    [REDUCE_SCATTER] = {"reduce-scatter", .outputs = {"buffer"}},
+    [ALL_GATHER] = {"all-gather", .outputs = {"buffer"}},
+    [REDUCE_TO_CHIEF] = {"reduce to the chief", .outputs = {"buffer"}},
+    [BROADCAST_FROM_CHIEF] = {"broadcast", .outputs = {"buffer"}},
+};
+
+bool op_is_collective(const Op *op, Collective *collective) {
+    if (op->type->lower) return false;
+    *collective = (Collective)(op->type - collective_ops);
+    return true;
+}
+
+/* What is added after a collective stays on the communication stream, until the caller says otherwise. */
+static void add_collective(Graph *graph, Collective collective, TensorId buffer) {
+    graph->stream = STREAM_COMMUNICATION;
+    graph_append(graph, (Op){.type = &collective_ops[collective], .outputs = {buffer}});
+}
+
+static const Bucket *current_bucket(const Graph *graph) { return &graph->parameters->buckets[graph->bucket]; }
+static bool clips(const Graph *graph) { return graph->parameters->recipe.clip_norm > 0; }
+
+/* The copy of the bucket's weights that kernels read. */
+static TensorId compute_weights(Graph *graph) {
+    const Bucket *bucket = current_bucket(graph);
+    TensorId array = graph->rounded && !bucket->read_as_fp32 ? graph->rounded : graph->state[ARRAY_WEIGHTS];
+    return graph_view(graph, array, bucket->first, bucket->count);
+}
+
+static void update_whole_bucket(Graph *graph, TensorId clip) {
+    add_update(graph, graph->bucket, 0, current_bucket(graph)->count, clip);
+}
+
+static void update_own_chunk(Graph *graph) {
+    int64_t count = current_bucket(graph)->count;
+    int rank = graph->spec.rank, workers = graph->parameters->workers.count;
+    add_update(graph, graph->bucket, part_start(count, rank, workers), part_start(count, rank + 1, workers), 0);
+}
+
+static void update_on_chief(Graph *graph, TensorId clip) {
+    graph->stream = STREAM_COMMUNICATION;
+    if (graph->spec.rank == CHIEF) update_whole_bucket(graph, clip);
+    add_collective(graph, BROADCAST_FROM_CHIEF, compute_weights(graph));
+}
+
+static void lower_copy(LaunchList *list, const Binding *binding, const Op *op) {
+    size_t bytes = tensor_size_bytes(&binding->graph->tensors[op->inputs[0]]);
+    reduce_launch(list, &(ReduceArgs){.to = bound(binding, op->outputs[0]),
+                                      .from = bound(binding, op->inputs[0]),
+                                      .count = (uint32_t)(bytes / sizeof(float))});
+}
+
+static const OpType copy_op = {"copy", .inputs = {"from"}, .outputs = {"to"}, .lower = lower_copy};
+
+/* Copies this worker's rows of a factor into their place among all workers'. Rows that a worker lacks stay zero. */
+static TensorId join_rows(Graph *graph, TensorId own) {
+    Workers workers = graph->parameters->workers;
+    Tensor rows = graph->tensors[own];
+    rows.shape.n = workers.count * workers.most_rows;
+    TensorId all = graph_lasting_array(graph, rows.dtype, shape_values(rows.shape));
+    graph->tensors[all].image = rows.image;
+    graph->tensors[all].shape = rows.shape;
+
+    TensorId place = graph_view(graph, all, shape_values(rows.shape) / workers.count * graph->spec.rank, rows.count);
+    graph_append(graph, (Op){.type = &copy_op, .inputs = {own}, .outputs = {place}});
+    return all;
+}
+
+static void gather_factors(Graph *graph, Op *product) {
+    for (int port = 0; port < 2; port++) product->inputs[port] = join_rows(graph, product->inputs[port]);
+    for (int port = 0; port < 2; port++) add_collective(graph, ALL_GATHER, product->inputs[port]);
+}
+
+/* Clipping holds every update back until the norm of all buckets is known. */
+static void start_bucket(Graph *graph, Op *product) {
+    const Bucket *bucket = current_bucket(graph);
+    graph->stream = STREAM_COMPUTE;
+    if (graph->parameters->recipe.accumulate > 1) add_accumulation(graph, graph->bucket);
+    TensorId gradient = graph->bucket_gradients[graph->bucket];
+    switch (bucket->scheme) {
+    case SCHEME_LOCAL: /* the sooner a factored bucket is updated, the sooner its factors' memory is free */
+        if (bucket->factored && !clips(graph)) update_whole_bucket(graph, 0);
+        break;
+    case SCHEME_ALL_REDUCE: add_collective(graph, bucket->all_reduce, gradient); break;
+    case SCHEME_SHARDED:
+        add_collective(graph, REDUCE_SCATTER, gradient);
+        update_own_chunk(graph);
+        break;
+    case SCHEME_CHIEF:
+        add_collective(graph, REDUCE_TO_CHIEF, gradient);
+        if (!clips(graph)) update_on_chief(graph, 0);
+        break;
+    case SCHEME_FACTORS: gather_factors(graph, product); break;
+    }
+}
+
+static void finish_bucket(Graph *graph, TensorId clip) {
+    const Bucket *bucket = current_bucket(graph);
+    graph->stream = STREAM_COMPUTE;
+    switch (bucket->scheme) {
+    case SCHEME_LOCAL:
+        if (!bucket->factored || clips(graph)) update_whole_bucket(graph, clip);
+        break;
+    case SCHEME_ALL_REDUCE:
+    case SCHEME_FACTORS: update_whole_bucket(graph, clip); break;
+    case SCHEME_CHIEF:
+        if (clips(graph)) update_on_chief(graph, clip);
+        break;
+    case SCHEME_SHARDED: break;
+    }
+}
+
+static bool touches_bucket(const Graph *graph, TensorList tensors) {
+    for (int i = 0; i < tensors.count; i++) {
+        int parameter = graph->tensors[tensors.ids[i]].parameter;
+        if (parameter >= 0 && graph->parameters->slots[parameter].bucket == graph->bucket) return true;
+    }
+    return false;
+}
+
+/* The place from which on nothing reads the bucket's weights or writes its gradient, and `earliest` at the least. */
+static int bucket_is_complete_at(const Graph *graph, int earliest) {
+    int place = graph->op_count;
+    while (place > earliest && !touches_bucket(graph, op_reads(&graph->ops[place - 1])) &&
+           !touches_bucket(graph, op_writes(&graph->ops[place - 1])))
+        place--;
+    return place;
+}
+
+/* Overlap is only a matter of order: each bucket's start moves up into the backward pass. The products of gathered
+ * factors are taken out of it, and left in `products`. */
+static void start_buckets(Graph *graph, Op *products) {
+    const ParameterTable *table = graph->parameters;
+    int place = 0;
+    for (graph->bucket = 0; graph->bucket < table->bucket_count; graph->bucket++) {
+        place = table->local || table->overlapped ? bucket_is_complete_at(graph, place) : graph->op_count;
+        if (current_bucket(graph)->scheme == SCHEME_FACTORS) {
+            int maker = graph_maker(graph, graph->bucket_gradients[graph->bucket]);
+            products[graph->bucket] = graph->ops[maker];
+            graph_remove(graph, maker);
+            place--;
+        }
+        int first = graph->op_count;
+        start_bucket(graph, &products[graph->bucket]);
+        graph_move_up(graph, first, place);
+        place += graph->op_count - first;
+    }
+}
+
+/* In the order in which the next forward pass needs them. */
+static void gather_sharded_weights(Graph *graph) {
+    for (graph->bucket = graph->parameters->bucket_count - 1; graph->bucket >= 0; graph->bucket--)
+        if (current_bucket(graph)->scheme == SCHEME_SHARDED) add_collective(graph, ALL_GATHER, compute_weights(graph));
+}
+
+static void multiply_gathered_factors(Graph *graph, const Op *products) {
+    graph->stream = STREAM_COMPUTE;
+    for (graph->bucket = 0; graph->bucket < graph->parameters->bucket_count; graph->bucket++)
+        if (products[graph->bucket].type) graph_append(graph, products[graph->bucket]);
+}
+
+/* The norm is taken where the summed gradient is: under SCHEME_CHIEF only on the chief, behind its collectives. */
+static TensorId clip_gradients(Graph *graph) {
+    bool on_chief = graph->parameters->buckets[0].scheme == SCHEME_CHIEF;
+    graph->stream = on_chief ? STREAM_COMMUNICATION : STREAM_COMPUTE;
+    return !on_chief || graph->spec.rank == CHIEF ? add_clipping(graph) : 0;
+}
+
+void add_exchange_and_update(Graph *graph) {
+    int buckets = graph->parameters->bucket_count;
+    Op *products = NEW(Op, (size_t)buckets);
+    graph->phase = PHASE_UPDATE;
+    graph->layer = NULL;
+
+    start_buckets(graph, products);
+    gather_sharded_weights(graph);
+    multiply_gathered_factors(graph, products);
+    TensorId clip = clips(graph) ? clip_gradients(graph) : 0;
+    for (graph->bucket = 0; graph->bucket < buckets; graph->bucket++) finish_bucket(graph, clip);
+
+    graph->bucket = -1;
+    graph->stream = STREAM_COMPUTE;
+    add_statistics_average(graph);
+    free(products);
+}
