@@ -48,6 +48,10 @@ typedef struct {
     Ordering ordering;
     Precision precision; /* of the buffers that are summed */
     size_t piece_bytes;  /* the most that one copy moves. 0: the default */
+
+    /* NULL, or a stream of the caller's for each rank to use as its own. That suits collectives which the next kernel
+     * waits for. Such a communicator has no proxies, and can run beside one that has streams of its own. */
+    const CUstream *streams;
 } CommunicatorSpec;
 
 static inline void communicator_expect(CommunicatorSpec *spec, Collective collective, size_t bytes) {

@@ -37,7 +37,7 @@ static bool connect_groups(Communicator *communicator, const CommunicatorSpec *s
     Group *world = communicator->world = group_create_world(devices, piece_bytes_for(devices, spec), sizes);
     if (by_host.ring_bytes || by_host.star_bytes) communicator->hosts = hosts_lay_out(world, by_host);
     for (Group *group = world; group; group = group->next)
-        if (!group_connect(group, spec->transport, error)) return false;
+        if (!group_connect(group, spec->transport, spec->streams != NULL, error)) return false;
     if (gathered_bytes(spec)) communicator->staged_gather = staged_gather_create(world);
     return true;
 }
@@ -91,9 +91,10 @@ static bool open_ranks(Communicator *communicator, const CommunicatorSpec *spec,
                        .device = device,
                        .index = index,
                        .precision = spec->precision};
+        if (spec->streams) rank->stream = spec->streams[index];
         device_enter(device);
         if (!rank_open(rank, slot_bytes, communicator->checked, error)) return false;
-        if (devices_span_processes(devices)) rank->proxy = proxy_start(device);
+        if (devices_span_processes(devices) && !spec->streams) rank->proxy = proxy_start(device);
     }
     return true;
 }
@@ -139,27 +140,30 @@ void communicator_unregister_all(Communicator *communicator) {
     if (communicator->mesh) mesh_unregister_all(communicator->mesh);
 }
 
-/* For each receiver, what was sent to it less what it received. */
-static void balance_ledgers(const Communicator *communicator, uint64_t *balances) {
-    Span own = devices_own(communicator->devices);
-    for (const Rank *rank = communicator->ranks + own.first; rank < communicator->ranks + own.end; rank++) {
-        Ledger ledger;
-        proxy_await_all(rank->proxy);
-        device_enter(rank->device);
-        stream_download(rank->stream, &ledger, rank->ledger, sizeof ledger);
-        for (int to = own.first; to < own.end; to++) balances[to] += ledger.sent[to];
-        balances[rank->index] -= ledger.received;
-    }
+static Ledger read_ledger(const Rank *rank) {
+    Ledger ledger;
+    proxy_await_all(rank->proxy);
+    device_enter(rank->device);
+    stream_download(rank->stream, &ledger, rank->ledger, sizeof ledger);
+    return ledger;
+}
+
+static bool is_balanced(const Ledger *ledgers, int ranks, int receiver) {
+    uint64_t sent = 0;
+    for (int sender = 0; sender < ranks; sender++) sent += ledgers[sender].sent[receiver];
+    return sent == ledgers[receiver].received;
 }
 
 bool communicator_verify(Communicator *communicator, Error *error) {
     if (!communicator) return true;
     const DeviceSet *devices = communicator->devices;
-    uint64_t balances[MAX_DEVICES] = {0};
-    if (communicator->checked) balance_ledgers(communicator, balances);
-    roster_gather(devices, balances, sizeof *balances);
+    Span own = devices_own(devices);
+    Ledger ledgers[MAX_DEVICES] = {0};
+    for (int rank = own.first; communicator->checked && rank < own.end; rank++)
+        ledgers[rank] = read_ledger(&communicator->ranks[rank]);
+    roster_gather(devices, ledgers, sizeof *ledgers);
     for (int rank = 0; rank < devices->count; rank++)
-        if (balances[rank] != 0)
+        if (!is_balanced(ledgers, devices->count, rank))
             return fail_run(error,
                             "a peer link into worker %d (GPU %s) has delivered wrong data, so the sums since the last "
                             "check are wrong. Use --transport host on this machine",
@@ -169,6 +173,7 @@ bool communicator_verify(Communicator *communicator, Error *error) {
 
 const char *communicator_route(const Communicator *communicator) {
     bool peer = uses(communicator, VIA_PEER), host = uses(communicator, VIA_HOST);
+    if (uses(communicator, VIA_IPC)) return uses(communicator, VIA_NETWORK) ? "over CUDA IPC and MPI" : "over CUDA IPC";
     if (uses(communicator, VIA_NETWORK)) return peer ? "over peer copies and MPI" : "through the host and MPI";
     if (host) return peer ? "partly through the host" : "through the host";
     return communicator->mesh ? "over peer mappings" : "over peer copies";

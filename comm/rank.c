@@ -14,6 +14,7 @@
 
 void edge_put(const Edge *edge, void *slot, const void *data, size_t bytes, CUstream stream) {
     if (edge_is_staged(edge)) CU(cuMemcpyDtoHAsync(slot, address_of(data), bytes, stream));
+    else if (edge->transport == VIA_IPC) CU(cuMemcpyDtoDAsync(address_of(slot), address_of(data), bytes, stream));
     else
         CU(cuMemcpyPeerAsync(address_of(slot), edge->to->context, address_of(data), edge->from->context, bytes,
                              stream));
@@ -74,9 +75,12 @@ static void enter_sent(Rank *me, const Edge *edge, Buffer piece) {
 }
 
 bool rank_open(Rank *me, size_t piece_bytes, bool checked, Error *error) {
-    me->stream = stream_create(true);
+    me->borrows_stream = me->stream != NULL;
+    if (!me->borrows_stream) {
+        me->stream = stream_create(true);
+        trace_stream(me->stream, "exchange");
+    }
     me->send_stream = stream_create(true);
-    trace_stream(me->stream, "exchange");
     trace_stream(me->send_stream, "send");
     me->handover = event_create();
     arena_take(&me->arena, sizeof(Ledger));
@@ -92,7 +96,7 @@ void rank_close(Rank *me) {
     arena_release(&me->arena);
     CU(cuEventDestroy(me->handover));
     CU(cuStreamDestroy(me->send_stream));
-    CU(cuStreamDestroy(me->stream));
+    if (!me->borrows_stream) CU(cuStreamDestroy(me->stream));
 }
 
 void rank_begin(Rank *me) {
@@ -113,6 +117,7 @@ static void take(Rank *me, Receipt receipt) {
     if (arrived != place) copy_or_add(me, receipt, arrived);
     CU(cuEventRecord(slot->freed, me->stream));
     handoff_pass(&slot->handoff, edge->from->index);
+    if (edge->from->remote) pipe_free_remote(receipt.pipe, slot);
     me->received[receipt.piece.slot] = slot->freed;
 }
 
@@ -128,7 +133,7 @@ static void receive(Rank *me, Receipt receipt) {
     int slot = receipt.piece.slot;
     take_expected(me, slot);
     if (receipt.pipe->edge.from->remote) {
-        pipe_expect_remote(&receipt.pipe->edge, &receipt.pipe->slots[slot], bytes);
+        pipe_expect_remote(receipt.pipe, &receipt.pipe->slots[slot], bytes);
         me->expected[slot] = receipt;
     } else take(me, receipt);
 }
@@ -152,7 +157,7 @@ void rank_send(Rank *me, Pipe *pipe, Piece piece) {
     edge_put(edge, slot->memory, piece.buffer.data, bytes, me->send_stream);
     CU(cuEventRecord(slot->filled, me->send_stream));
     handoff_pass(&slot->handoff, edge->to->index);
-    if (edge->to->remote) pipe_send_remote(edge, slot, bytes);
+    if (edge->to->remote) pipe_send_remote(pipe, slot, bytes);
 }
 
 void rank_end(Rank *me) {

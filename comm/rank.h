@@ -43,6 +43,7 @@ struct Rank {
     Precision precision; /* of sums */
 
     /* The rest is for comm/rank.c. */
+    bool borrows_stream; /* it was set before rank_open() */
     CUstream send_stream;
     CUevent handover;             /* from one of the two streams to the other */
     CUevent received[PIPE_SLOTS]; /* follows the slot's last receive of this collective; NULL before the first */

@@ -23,6 +23,10 @@ typedef struct {
 } CUuuid;
 
 typedef struct {
+    char reserved[64];
+} CUipcMemHandle;
+
+typedef struct {
     _Alignas(128) uint64_t opaque[16];
 } CUtensorMap;
 
@@ -86,6 +90,7 @@ enum {
     CU_EVENT_DEFAULT = 0,
     CU_EVENT_DISABLE_TIMING = 2,
     CU_MEMHOSTALLOC_PORTABLE = 1,
+    CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1,
     CU_DEV_RESOURCE_TYPE_SM = 1,
     CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING = 1,
     CU_GREEN_CTX_DEFAULT_STREAM = 1,
@@ -147,8 +152,14 @@ enum {
     X(cuGraphDestroy, "", CUgraph graph) \
     X(cuGraphExecDestroy, "", CUgraphExec executable)
 
-/* NULL where the provider lacks them: UUIDs, Hopper's tensor maps, and the green contexts that slice a card. */
+#define IPC_DRIVER_CALLS(X) \
+    X(cuIpcGetMemHandle, "", CUipcMemHandle *handle, CUdeviceptr memory) \
+    X(cuIpcOpenMemHandle, "_v2", CUdeviceptr *memory, CUipcMemHandle handle, unsigned flags) \
+    X(cuIpcCloseMemHandle, "", CUdeviceptr memory)
+
+/* NULL where the provider lacks them: IPC, UUIDs, Hopper's tensor maps, and the green contexts that slice a card. */
 #define OPTIONAL_DRIVER_CALLS(X) \
+    IPC_DRIVER_CALLS(X) \
     X(cuDeviceGetUuid, "_v2", CUuuid *uuid, CUdevice device) \
     X(cuTensorMapEncodeTiled, "", CUtensorMap *map, unsigned type, uint32_t rank, void *data, const uint64_t *sizes, \
       const uint64_t *stride_bytes, const uint32_t *box, const uint32_t *steps, unsigned interleave, unsigned swizzle, \

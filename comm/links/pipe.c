@@ -30,12 +30,14 @@ static void take_slots(Pipe *pipe) {
 static bool open_pipe(Pipe *pipe, Error *error) {
     for (Slot *slot = pipe->slots; slot < pipe->slots + PIPE_SLOTS; slot++) {
         handoff_init(&slot->handoff, pipe->edge.from->index);
+        handoff_init(&slot->notice_sent, sender_of(pipe)->index);
+        if (pipe->shared) slot->memory = pipe->shared + (size_t)(slot - pipe->slots) * pipe->slot_bytes;
         device_enter(sender_of(pipe));
         slot->filled = event_create();
         device_enter(receiver_of(pipe));
         slot->freed = event_create();
     }
-    if (edge_is_staged(&pipe->edge)) return true;
+    if (pipe->edge.transport != VIA_PEER) return true;
     take_slots(pipe);
     if (!arena_commit(&pipe->arena, error)) return false;
     take_slots(pipe);
@@ -52,40 +54,20 @@ bool pipes_open(const DeviceSet *devices, Pipe *pipes, int count, Error *error) 
 static void close_pipe(Pipe *pipe) {
     for (int i = 0; pipe->edge.to->remote && i < PIPE_SLOTS; i++)
         handoff_await(&pipe->slots[i].handoff, pipe->edge.from->index); /* its last piece may still be leaving */
+    for (int i = 0; i < PIPE_SLOTS; i++) handoff_await(&pipe->slots[i].notice_sent, sender_of(pipe)->index);
     device_enter(sender_of(pipe));
     if (edge_is_staged(&pipe->edge)) pinned_free(pipe->slots[0].memory);
     for (int i = 0; i < PIPE_SLOTS; i++) CU(cuEventDestroy(pipe->slots[i].filled));
     device_enter(receiver_of(pipe));
     for (int i = 0; i < PIPE_SLOTS; i++) CU(cuEventDestroy(pipe->slots[i].freed));
     for (int i = 0; i < PIPE_SLOTS; i++) handoff_destroy(&pipe->slots[i].handoff);
+    for (int i = 0; i < PIPE_SLOTS; i++) handoff_destroy(&pipe->slots[i].notice_sent);
+    if (pipe->shared) pipe_unshare(pipe);
     arena_release(&pipe->arena);
-    *pipe = (Pipe){.edge = pipe->edge, .slot_bytes = pipe->slot_bytes};
+    *pipe = (Pipe){.edge = pipe->edge, .slot_bytes = pipe->slot_bytes, .channel = pipe->channel};
 }
 
 void pipes_close(Pipe *pipes, int count) {
     for (int i = 0; i < count; i++)
         if (is_open(&pipes[i])) close_pipe(&pipes[i]);
-}
-
-/* Two ranks may share several pipes, but they use them in the same order, so one tag does for all. */
-static void submit(const Edge *edge, Slot *slot, ParcelKind kind, size_t bytes) {
-    const Device *own = kind == PARCEL_SEND ? edge->from : edge->to, *far = kind == PARCEL_SEND ? edge->to : edge->from;
-    slot->parcel = (Parcel){.kind = kind,
-                            .process = far->process,
-                            .tag = FIRST_PIPE_TAG + edge->from->index * MAX_DEVICES + edge->to->index,
-                            .data = slot->memory,
-                            .bytes = bytes,
-                            .baton = &slot->handoff,
-                            .owner = own->index};
-    post_submit(&slot->parcel);
-}
-
-void pipe_send_remote(const Edge *edge, Slot *slot, size_t bytes) {
-    event_wait(slot->filled);
-    submit(edge, slot, PARCEL_SEND, bytes);
-}
-
-void pipe_expect_remote(const Edge *edge, Slot *slot, size_t bytes) {
-    event_wait(slot->freed);
-    submit(edge, slot, PARCEL_RECEIVE, bytes);
 }

@@ -14,27 +14,34 @@ typedef struct {
     CUevent filled;  /* recorded by the sender */
     CUevent freed;   /* recorded by the receiver */
     Handoff handoff; /* the sender's while the slot is to be filled, the receiver's while it is to be emptied */
-    Parcel parcel;   /* if one of them is remote */
+
+    /* If one of them is remote: the message that brings the handoff back, and under IPC one that tells the far end. */
+    Parcel parcel, notice;
+    Handoff notice_sent;
 } Slot;
 
-/* Fill in the first two fields, then call pipes_open(). */
+/* Fill in the first three fields, then call pipes_open(). */
 typedef struct {
     Edge edge;
     size_t slot_bytes; /* 0: the pipe is not needed, and stays closed */
+    int channel;       /* keeps the messages of two communicators apart */
     Slot slots[PIPE_SLOTS];
-    Arena arena; /* on the receiver, if the slots are */
+    Arena arena;  /* on the receiver, if the slots are */
+    char *shared; /* under IPC: where this process finds them */
 } Pipe;
 
 /* Both from the main thread, while no worker runs. Close them after a failure too. */
 bool pipes_open(const DeviceSet *devices, Pipe *pipes, int count, Error *error);
 void pipes_close(Pipe *pipes, int count);
 
-/* A pipe between processes is a pipe through the host, cut in two. Each half has slots of its own, and the MPI thread
- * plays the far end: it holds a slot's handoff until the bytes have left or arrived.
- *
- *     sender -----> slot in pinned memory ~~ MPI ~~> slot in pinned memory -----> receiver
- *
- * No event reaches across, so each end waits on the host for its own copy, while the other slots travel. Send once the
- * slot's `filled` has been recorded. Expect once its `freed` has been, or before its first use. */
-void pipe_send_remote(const Edge *edge, Slot *slot, size_t bytes);
-void pipe_expect_remote(const Edge *edge, Slot *slot, size_t bytes);
+/* The rest is comm/links/remote.c, for pipes between processes. */
+
+/* Moves closed pipes from the network to IPC where that works: within a card and over NVLink, or `anywhere`. All
+ * processes call it together. No two of the pipes may have the same ends and direction. */
+void pipes_share(const DeviceSet *devices, Pipe *pipes, int count, bool anywhere);
+void pipe_unshare(Pipe *pipe);
+
+/* Send once the slot's `filled` has been recorded, and free it once its `freed` has. Expect before each piece. */
+void pipe_send_remote(const Pipe *pipe, Slot *slot, size_t bytes);
+void pipe_expect_remote(const Pipe *pipe, Slot *slot, size_t bytes);
+void pipe_free_remote(const Pipe *pipe, Slot *slot);

@@ -35,7 +35,7 @@ static bool keep_faster(const DeviceSet *devices, Pipe *pipes, int count, Error 
     Pipe staged[MAX_DEVICES];
     double rates[MAX_DEVICES], staged_rates[MAX_DEVICES];
     for (int i = 0; i < count; i++) {
-        staged[i] = pipes[i];
+        staged[i] = (Pipe){.edge = pipes[i].edge, .slot_bytes = pipes[i].slot_bytes};
         staged[i].edge.transport = VIA_HOST;
     }
     if (!raw_rates(devices, pipes, count, TIMED_COPIES, rates, error) ||
@@ -57,5 +57,6 @@ bool routes_choose(const DeviceSet *devices, TransportChoice choice, const Mappi
         if (!edge_is_own(edge)) edge->transport = VIA_NETWORK;
         in_doubt |= edge->transport == VIA_PEER && pipe->slot_bytes && edge->from->card != edge->to->card;
     }
+    if (choice != TRANSPORT_HOST) pipes_share(devices, pipes, count, choice == TRANSPORT_PEER);
     return choice != TRANSPORT_AUTO || !in_doubt || keep_faster(devices, pipes, count, error);
 }

@@ -2,6 +2,7 @@
  *
  *     peer       sender --------------------------------> slot on the receiver
  *     host       sender -----> slot in pinned memory ----> receiver
+ *     IPC        sender --------------------------------> slot on a receiver in another process
  *     network    sender -----> slot ~~~~ MPI ~~~~> slot --> receiver
  *
  * Without a mapping, the driver stages a peer copy through the host too, but may stall other streams to do so. */
@@ -9,7 +10,7 @@
 
 #include "runtime/device.h"
 
-typedef enum { VIA_PEER, VIA_HOST, VIA_NETWORK } Transport;
+typedef enum { VIA_PEER, VIA_HOST, VIA_NETWORK, VIA_IPC } Transport;
 
 /* One direction between two devices. */
 typedef struct {
@@ -21,11 +22,13 @@ typedef struct {
 static inline bool edge_is_own(const Edge *edge) { return !edge->from->remote && !edge->to->remote; }
 
 /* Whether its slots are in pinned memory, and not on the receiver. */
-static inline bool edge_is_staged(const Edge *edge) { return edge->transport != VIA_PEER; }
+static inline bool edge_is_staged(const Edge *edge) {
+    return edge->transport == VIA_HOST || edge->transport == VIA_NETWORK;
+}
 
 /* Whether its pieces are entered in the ranks' ledgers. A peer link can spoil data in silence, even after the probe. */
 static inline bool edge_is_checked(const Edge *edge) {
-    return edge->transport == VIA_PEER && !devices_share_card(edge->from, edge->to);
+    return !edge_is_staged(edge) && !devices_share_card(edge->from, edge->to);
 }
 
 /* The two copies, which comm/rank.c keeps beside the events that order them. The first goes on a stream of the sender,

@@ -5,6 +5,7 @@
 
 #define DECLARE(name, suffix, ...) CUresult sim_##name(__VA_ARGS__);
 DRIVER_CALLS(DECLARE)
+IPC_DRIVER_CALLS(DECLARE)
 #undef DECLARE
 
 bool sim_compile(const LaunchList *launches, int architecture, const void **images, Error *error);

@@ -103,6 +103,9 @@ static CUresult submit_between(Stream *stream, Copy copy, const Context *to, con
         return refuse(CUDA_ERROR_INVALID_VALUE, "the source and the target of a copy overlap");
     copy.mapped = to->card != from->card && (context_reaches(from, to) || context_reaches(to, from));
     if (copy.mapped) copy.fault = next_fault(to->card, copy.bytes);
+    const Allocation *target = memory_find(copy.to);
+    if (target->imported && target->exporter_card != from->card)
+        copy.fault = next_fault(target->exporter_card, copy.bytes);
     return submit(stream, copy);
 }
 

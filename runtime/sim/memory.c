@@ -2,6 +2,8 @@
 #include "runtime/sim/calls.h"
 #include "runtime/sim/queue.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -106,6 +108,7 @@ static CUresult allocate(void **memory, size_t bytes, bool pinned) {
 }
 
 static void release(int index) {
+    if (allocations[index].file) close(allocations[index].file);
     munmap(allocations[index].start, whole_pages(allocations[index].bytes) + page_bytes());
     memmove(&allocations[index], &allocations[index + 1], (size_t)(--allocation_count - index) * sizeof *allocations);
 }
@@ -122,7 +125,7 @@ static CUresult free_when_idle(const void *memory, bool pinned) {
     if (!memory) return CUDA_SUCCESS;
     queues_drain(host_thread()->context);
     const Allocation *allocation = memory_find(memory);
-    if (!allocation || allocation->start != memory || allocation->pinned != pinned)
+    if (!allocation || allocation->start != memory || allocation->pinned != pinned || allocation->imported)
         return refuse(CUDA_ERROR_INVALID_VALUE, "%p is not the start of %s memory", memory,
                       pinned ? "pinned" : "device");
     release((int)(allocation - allocations));
@@ -132,7 +135,8 @@ static CUresult free_when_idle(const void *memory, bool pinned) {
 static size_t free_bytes_on(int card) {
     size_t bytes = (size_t)sim.machine->gpus[card].memory_bytes;
     for (int i = 0; i < allocation_count; i++)
-        if (!allocations[i].pinned && allocations[i].context->card == card) bytes -= allocations[i].bytes;
+        if (!allocations[i].pinned && !allocations[i].imported && allocations[i].context->card == card)
+            bytes -= allocations[i].bytes;
     return bytes;
 }
 
@@ -168,4 +172,71 @@ CUresult sim_cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
 CUresult sim_cuMemFreeHost(void *memory) {
     BEGIN_CALL(CURRENT_CONTEXT);
     return free_when_idle(memory, true);
+}
+
+/* CUDA IPC. Exporting moves an allocation into a file in memory, which another process opens through /proc. */
+
+typedef struct {
+    pid_t process;
+    int file, card;
+    size_t bytes;
+} Export;
+
+static bool map_file(const Allocation *allocation, int file) {
+    return mmap(allocation->start, whole_pages(allocation->bytes), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+                0) != MAP_FAILED;
+}
+
+CUresult sim_cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr memory) {
+    BEGIN_CALL(CURRENT_CONTEXT);
+    queues_drain(host_thread()->context);
+    Allocation *allocation = (Allocation *)memory_find((const void *)(uintptr_t)memory);
+    if (!allocation || address_of(allocation->start) != memory || allocation->pinned || allocation->imported)
+        return refuse(CUDA_ERROR_INVALID_VALUE, "only the start of this process's device memory can be exported");
+    if (sim.timing_only) return CUDA_ERROR_INVALID_VALUE;
+    if (!allocation->file) {
+        size_t bytes = whole_pages(allocation->bytes);
+        allocation->file = memfd_create("simulated GPU", MFD_CLOEXEC);
+        if (write(allocation->file, allocation->start, bytes) != (ssize_t)bytes ||
+            !map_file(allocation, allocation->file))
+            return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    *handle = (CUipcMemHandle){0};
+    memcpy(handle, &(Export){getpid(), allocation->file, allocation->context->card, allocation->bytes}, sizeof(Export));
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuIpcOpenMemHandle(CUdeviceptr *memory, CUipcMemHandle handle, unsigned flags) {
+    BEGIN_CALL(CURRENT_CONTEXT);
+    Export export;
+    memcpy(&export, &handle, sizeof export);
+    int card = host_thread()->context->card;
+    if (export.process == getpid() || flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
+        return refuse(CUDA_ERROR_INVALID_CONTEXT, "a handle is for other processes, and needs peer access enabled");
+    if (export.card != card && !sim.machine->peer_access[card][export.card]) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+
+    void *start = NULL;
+    TRY(allocate(&start, export.bytes, false));
+    Allocation *allocation = (Allocation *)memory_find(start);
+    allocation->imported = true;
+    allocation->exporter_card = export.card;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)export.process, export.file);
+    allocation->file = open(path, O_RDWR | O_CLOEXEC);
+    if (allocation->file < 0 || !map_file(allocation, allocation->file)) {
+        release((int)(allocation - allocations));
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    *memory = address_of(start);
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuIpcCloseMemHandle(CUdeviceptr memory) {
+    BEGIN_CALL(CURRENT_CONTEXT);
+    queues_drain(host_thread()->context);
+    const Allocation *allocation = memory_find((const void *)(uintptr_t)memory);
+    if (!allocation || address_of(allocation->start) != memory || !allocation->imported)
+        return refuse(CUDA_ERROR_INVALID_VALUE, "%llx was not opened from a handle", memory);
+    release((int)(allocation - allocations));
+    return CUDA_SUCCESS;
 }

@@ -50,7 +50,7 @@ static void close_simulator(void) {
 
 #define ENTRY(name, suffix, ...) .name = sim_##name,
 static const Provider simulator = {
-    .driver = {DRIVER_CALLS(ENTRY)},
+    .driver = {DRIVER_CALLS(ENTRY) IPC_DRIVER_CALLS(ENTRY)},
     .compile = sim_compile,
     .describe = sim_describe,
     .read_telemetry = sim_read_telemetry,

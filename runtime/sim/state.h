@@ -153,7 +153,10 @@ typedef struct {
     size_t bytes;
     Context *context;
     bool pinned;
-    int socket; /* of pinned memory */
+    int socket;    /* of pinned memory */
+    int file;      /* not 0: the descriptor by which other processes can map it */
+    bool imported; /* it is another process's, on `exporter_card` */
+    int exporter_card;
 } Allocation;
 
 typedef struct {
