@@ -5,9 +5,11 @@
 #include "base/heap.h"
 #include "base/phrase.h"
 #include "base/text.h"
+#include "cu/collective.h"
 #include "cu/random.h"
 #include "runtime/arena.h"
 #include "runtime/monitor.h"
+#include "runtime/program.h"
 #include "runtime/stream.h"
 
 #include <errno.h>
@@ -27,11 +29,24 @@ enum { PATTERN_WORDS = 1 << 14, PATTERN_BYTES = PATTERN_WORDS * sizeof(uint64_t)
 
 /* The child. It frees nothing. */
 
+enum { KERNEL_WORDS = 1 << 10 };
+
+typedef struct {
+    uint32_t sent[KERNEL_WORDS], arrived[KERNEL_WORDS], rounds[FLAG_ROWS];
+    _Alignas(16) uint32_t flags[FLAG_ROWS][MAX_PEERS]; /* the start of a Mailbox */
+    uint32_t unread_flags[FLAG_ROWS][MAX_PEERS];
+} KernelMemory;
+
 typedef struct {
     const Device *device;
     CUstream stream;
     void *memory;
+    Program *kernels; /* NULL without a compiler, and then the parent launches none either */
+    KernelMemory *for_kernels;
+    FlagWatch *watch;
 } Endpoint;
+
+enum { COPY_KERNEL, BARRIER_KERNEL };
 
 static void answer(Mapping verdict) {
     unsigned char byte = verdict;
@@ -43,8 +58,18 @@ static Endpoint open_endpoint(const Device *device) {
     Arena arena = {0};
     device_enter(device);
     arena_take(&arena, PATTERN_BYTES);
+    arena_take(&arena, sizeof(KernelMemory));
     if (!arena_commit(&arena, &error)) _exit(STATUS_FAILED);
-    return (Endpoint){device, stream_create(false), arena.base};
+    Endpoint endpoint = {.device = device, .stream = stream_create(false), .memory = arena_take(&arena, PATTERN_BYTES)};
+    endpoint.for_kernels = arena_take(&arena, sizeof(KernelMemory));
+    endpoint.watch = memset(pinned_alloc(sizeof(FlagWatch)), 0, sizeof(FlagWatch));
+
+    LaunchList list = {.target = device->target};
+    sum_launch(&list, &(SumArgs){.source_count = 1, .target_count = 1});
+    barrier_launch(&list, &(Peers){0});
+    endpoint.kernels = program_load(device, &list, &error);
+    launch_list_free(&list);
+    return endpoint;
 }
 
 /* The pattern is new each time, so that what an earlier copy or run left in memory cannot pass for it. */
@@ -63,10 +88,61 @@ static bool copy_arrives(const Endpoint *from, const Endpoint *to) {
     return memcmp(sent, arrived, PATTERN_BYTES) == 0;
 }
 
+static void copy_by_kernel(const Endpoint *on, uint32_t *to, const uint32_t *from) {
+    SumArgs args = {.sources = {from}, .targets = {to}, .words = KERNEL_WORDS, .source_count = 1, .target_count = 1};
+    program_run_with(on->kernels, COPY_KERNEL, &args, on->stream);
+}
+
+/* A barrier of which only one direction crosses the link: the receiver is rank 0, and its own flag goes nowhere. */
+static void meet(const Endpoint *on, const Endpoint *from, const Endpoint *to) {
+    Mailbox *second = (Mailbox *)(on == from ? from->for_kernels->flags : to->for_kernels->unread_flags);
+    Peers peers = {{(Mailbox *)to->for_kernels->flags, second}, on->for_kernels->rounds, on->watch, on == from, 2};
+    program_run_with(on->kernels, BARRIER_KERNEL, &peers, on->stream);
+}
+
+/* Kernels take other paths through a link than the copy engine does. The sender stores a pattern and raises a flag, and
+ * the receiver reads the pattern as soon as it sees the flag. Then it loads the original too. */
+static bool kernels_reach(const Endpoint *from, const Endpoint *to, bool receiver_maps_sender) {
+    KernelMemory start = {0};
+    device_enter(to->device);
+    stream_upload(to->stream, to->for_kernels, &start, sizeof start);
+    uint64_t key = random_draw((uint64_t)getpid(), (uint64_t)(1e9 * wall_seconds()));
+    for (int i = 0; i < KERNEL_WORDS; i++) start.sent[i] = (uint32_t)random_draw(key, (uint64_t)i);
+    start.flags[BARRIER_ROW][0] = 1;
+    device_enter(from->device);
+    stream_upload(from->stream, from->for_kernels, &start, sizeof start);
+
+    copy_by_kernel(from, to->for_kernels->arrived, from->for_kernels->sent);
+    meet(from, from, to);
+    device_enter(to->device);
+    meet(to, from, to);
+    copy_by_kernel(to, to->for_kernels->sent, to->for_kernels->arrived);
+    if (receiver_maps_sender) copy_by_kernel(to, to->for_kernels->arrived, from->for_kernels->sent);
+    KernelMemory end;
+    stream_download(to->stream, &end, to->for_kernels, sizeof end);
+    return memcmp(start.sent, end.sent, sizeof end.sent) == 0 && memcmp(start.sent, end.arrived, sizeof end.sent) == 0;
+}
+
+/* The control: where a kernel cannot even copy within its card, its failure says nothing about a link. */
+static bool kernels_work(const Endpoint *on) {
+    if (!on->kernels) return false;
+    uint32_t word = 0x5eed1e55, copy = 0;
+    device_enter(on->device);
+    stream_upload(on->stream, on->for_kernels->sent, &word, sizeof word);
+    stream_upload(on->stream, on->for_kernels->arrived, &copy, sizeof copy);
+    copy_by_kernel(on, on->for_kernels->arrived, on->for_kernels->sent);
+    stream_download(on->stream, &copy, on->for_kernels->arrived, sizeof copy);
+    return copy == word;
+}
+
 static Mapping try_mapping(const Endpoint *from, const Endpoint *to) {
     device_enter(from->device);
     if (!device_map_peer(from->device, to->device)) return MAPPING_NONE;
     bool works = copy_arrives(from, to);
+    if (works && kernels_work(from) && kernels_work(to)) {
+        works = kernels_reach(from, to, device_map_peer(to->device, from->device));
+        device_unmap_peer(to->device, from->device);
+    }
     device_enter(from->device);
     device_unmap_peer(from->device, to->device); /* a card can map only so many at once */
     return works ? MAPPING_WORKS : MAPPING_CORRUPTS;

@@ -134,3 +134,26 @@ SLOW_TEST(mnist_across_three_hosts) {
     const Json *result = ringtrain_json("train --devices sim --data '%s' --workers 2 --batch-size 32", mnist);
     CHECK(member_number(result, "test_accuracy") >= 0.984);
 }
+
+TEST(ranks_of_one_host_reach_each_other_over_ipc) {
+    train_six_workers();
+    cluster_of_ranks(3);
+    setenv("RINGTRAIN_SIM_SEED", "3", 1);
+    Error error;
+    CHECK_OK(file_make_folders("disk", &error), error);
+    check_schemes_match_six_workers("--workers 2 --transport peer", "disk/weights");
+}
+
+#define PAIR(second) "socket\n gpu gen3x16\n gpu gen3x16 " second "\nnvlink 0 1 50GB/s\n"
+#define ON_PAIR "allreduce --machine pair.machine -b 1K -e 4M -f 16 -n 2 -w 0 --piece-bytes 64K"
+
+TEST(ipc_is_chosen_over_nvlink_unless_it_delivers_wrong_data) {
+    cluster_of_ranks(2);
+    write_text("pair.machine", PAIR(""));
+    CHECK_CONTAINS(ringtrain_ok(ON_PAIR)->out, "over CUDA IPC\n");
+    CHECK_CONTAINS(ringtrain_ok(ON_PAIR " --transport host")->out, "through the host and MPI");
+    write_text("pair.machine", PAIR("fault=corrupt"));
+    const Outcome *outcome = ringtrain_ok(ON_PAIR);
+    CHECK_CONTAINS(outcome->out, "over CUDA IPC and MPI");
+    CHECK_CONTAINS(outcome->err, "to worker 1");
+}
