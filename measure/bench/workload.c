@@ -71,10 +71,25 @@ bool workloads_add(WorkloadList *list, const char *name, LayerSize size, unsigne
     return true;
 }
 
+/* False for a layer that is not one of those of a transformer. */
+static bool size_of_token_layer(const Layer *layer, int32_t batch, LayerSize *size) {
+    const char *type = layer_type_name(layer);
+    ImageShape in = layer->input, out = layer->shape;
+    *size = (LayerSize){KERNEL_LAYERNORM, {batch, in.h, in.w, in.c}, out.c, WINDOW_OF(1, 1, 1, 0), .groups = 1};
+    if (strcmp(type, "attention") == 0) size->kind = KERNEL_ATTENTION, size->groups = layer_integer(layer, "heads");
+    else if (strcmp(type, "tokenlinear") == 0 || strcmp(type, "patches") == 0) {
+        int32_t side = strcmp(type, "patches") == 0 ? layer_integer(layer, "kernel") : 1;
+        size->kind = KERNEL_GEMM;
+        size->x = (Shape){(int32_t)smaller((int64_t)batch * out.h * out.w, INT32_MAX), 1, 1, side * side * in.c};
+    } else return strcmp(type, "layernorm") == 0;
+    return true;
+}
+
 /* False for a layer that has no kernel to time. */
 static bool size_of_layer(const Layer *layer, int32_t batch, LayerSize *size) {
     const char *type = layer_type_name(layer);
     ImageShape in = layer->input;
+    if (size_of_token_layer(layer, batch, size)) return true;
     *size = (LayerSize){KERNEL_POOL,
                         {batch, in.h, in.w, in.c},
                         layer->shape.c,

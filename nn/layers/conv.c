@@ -80,3 +80,14 @@ const LayerType conv_layer = {.name = "conv",
                               .has_parameters = true,
                               .resolve = resolve,
                               .build = build};
+
+TensorId layer_mix_channels(Graph *graph, const Layer *layer, TensorId x) {
+    Conv conv = {graph_shape(graph, x), graph_stored_shape(graph, layer->shape),
+                 WINDOW_OF(1, 1, 1, 0), graph_image(graph, x).c,
+                 layer->shape.c,        1};
+    Op op = {.type = &conv_op,
+             .inputs = {[IMAGES] = x, [FILTERS] = graph_parameter(graph, WEIGHT)},
+             .attributes = graph_keep(graph, &conv, sizeof conv)};
+    op.epilogue.bias = layer_bias(graph, layer);
+    return graph_make(graph, op, layer->shape);
+}

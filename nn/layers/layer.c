@@ -5,8 +5,10 @@
 #include <math.h>
 
 static const LayerType *const layer_types[] = {
-    &conv_layer, &linear_layer,  &maxpool_layer, &avgpool_layer, &globalpool_layer, &batchnorm_layer,
-    &relu_layer, &dropout_layer, &add_layer,     &mul_layer,     &concat_layer,
+    &conv_layer,      &linear_layer,     &maxpool_layer,  &avgpool_layer,     &globalpool_layer, &batchnorm_layer,
+    &relu_layer,      &dropout_layer,    &add_layer,      &mul_layer,         &concat_layer,     &layernorm_layer,
+    &groupnorm_layer, &layerscale_layer, &droppath_layer, &tokenlinear_layer, &patches_layer,    &classtoken_layer,
+    &position_layer,  &attention_layer,  &tokens_layer,
 };
 
 const LayerType *layer_type_at(int index) {
@@ -34,7 +36,7 @@ bool layer_slide_window(Layer *layer, Window window, Error *error) {
 
 Parameter *layer_add_parameter(Model *model, const Layer *layer, const char *name, ParameterRole role) {
     Parameter *parameter = APPEND(model->parameters, model->parameter_count);
-    parameter->name = heap_format("%s.%s", layer->name, name);
+    parameter->name = name ? heap_format("%s.%s", layer->name, name) : heap_copy(layer->name);
     parameter->layer = (int)(layer - model->layers);
     parameter->role = role;
     return parameter;
@@ -52,6 +54,7 @@ Parameter *layer_add_vector(Model *model, const Layer *layer, const char *name, 
 static Distribution weight_start(Init init, double fan_in, double fan_out) {
     if (init == INIT_KAIMING) return (Distribution){.spread = (float)sqrt(2 / fan_out), .normal = true};
     if (init == INIT_SMALL) return (Distribution){.spread = 0.01F, .normal = true};
+    if (init == INIT_TRANSFORMER) return (Distribution){.spread = 0.02F, .normal = true};
     return (Distribution){.spread = (float)sqrt(1 / fan_in)};
 }
 

@@ -29,19 +29,22 @@ const LayerType *layer_type_at(int index);
 
 extern const LayerType conv_layer, linear_layer, maxpool_layer, avgpool_layer, globalpool_layer, batchnorm_layer,
     relu_layer, dropout_layer, add_layer, mul_layer, concat_layer;
+extern const LayerType layernorm_layer, groupnorm_layer, layerscale_layer, droppath_layer, tokenlinear_layer,
+    patches_layer, classtoken_layer, position_layer, attention_layer, tokens_layer;
 extern const LayerType function_layers[]; /* one for each entry of cu/pointwise.h, then one without a name */
 
 /* clang-format off */
 #define KEY_OUT {"out", ATTRIBUTE_CHANNELS, .least = 1, .most = MAX_LAYER_CHANNELS}
 #define KEY_BIAS {"bias", ATTRIBUTE_CHOICE, "yes", .choices = "no|yes"}
-#define KEY_INIT {"init", ATTRIBUTE_CHOICE, "default", .choices = "default|kaiming|small", .only_first_values = true}
+#define KEY_INIT {"init", ATTRIBUTE_CHOICE, "default", .choices = "default|kaiming|small|transformer", .only_first_values = true}
 #define KEY_KERNEL {"kernel", ATTRIBUTE_EXTENT, .least = 1, .most = MAX_WINDOW}
 #define KEY_STRIDE(fallback) {"stride", ATTRIBUTE_EXTENT, fallback, .least = 1, .most = MAX_WINDOW}
 #define KEY_PAD {"pad", ATTRIBUTE_EXTENT, "0", .least = 0, .most = MAX_WINDOW}
 /* clang-format on */
 
-/* The choices of KEY_INIT: PyTorch's default, and the two that torchvision's models use in its place. */
-typedef enum { INIT_DEFAULT, INIT_KAIMING, INIT_SMALL } Init;
+/* The choices of KEY_INIT: PyTorch's default, the two that torchvision's models use in its place, and timm's for ViT
+ * and ConvNeXt. */
+typedef enum { INIT_DEFAULT, INIT_KAIMING, INIT_SMALL, INIT_TRANSFORMER } Init;
 
 /* From the keys kernel, stride and pad. */
 Window layer_window(const Layer *layer);
@@ -49,7 +52,8 @@ Window layer_window(const Layer *layer);
 /* Sets the height and width that this window leaves of the layer's input. */
 bool layer_slide_window(Layer *layer, Window window, Error *error);
 
-/* A layer's parameters are numbered in the order in which they are added. The pointers go stale with the next one. */
+/* A layer's parameters are numbered in the order in which they are added. The pointers go stale with the next one. One
+ * without a `name` takes the layer's own. */
 enum { WEIGHT, BIAS };
 Parameter *layer_add_parameter(Model *model, const Layer *layer, const char *name, ParameterRole role);
 Parameter *layer_add_vector(Model *model, const Layer *layer, const char *name, ParameterRole role, Distribution start);
@@ -59,3 +63,6 @@ void layer_add_weight_and_bias(Model *model, const Layer *layer, Parameter weigh
 
 /* The bias that those added, or 0. */
 TensorId layer_bias(Graph *graph, const Layer *layer);
+
+/* A 1x1 convolution of x with that weight and bias. */
+TensorId layer_mix_channels(Graph *graph, const Layer *layer, TensorId x);

@@ -1,4 +1,5 @@
-/* The layers that are one instruction of an epilogue: activations, dropout, add and mul. */
+/* The layers that are one instruction of an epilogue: activations, dropout, stochastic depth, add, mul and layer scale.
+ */
 #include "cu/pointwise.h"
 
 #include "nn/layers/layer.h"
@@ -20,6 +21,7 @@ const LayerType function_layers[] = {POINTWISE_FUNCTIONS(FUNCTION_LAYER){0}};
 
 static TensorId build_dropout(Graph *graph, const Layer *layer, const TensorId *inputs) {
     OpInstruction drop = {.opcode = OPCODE_DROPOUT,
+                          .broadcast = layer->type->variant,
                           .key = (uint32_t)(layer - graph->model->layers),
                           .constant = (float)layer_real(layer, "p")};
     return graph->spec.training && drop.constant > 0 ? graph_apply(graph, inputs[0], drop) : inputs[0];
@@ -27,6 +29,12 @@ static TensorId build_dropout(Graph *graph, const Layer *layer, const TensorId *
 
 const LayerType dropout_layer = {
     .name = "dropout", .attributes = {{"p", ATTRIBUTE_DROP_RATE, .fallback = "0.5"}}, .build = build_dropout};
+
+/* Stochastic depth drops whole images. */
+const LayerType droppath_layer = {.name = "droppath",
+                                  .attributes = {{"p", .kind = ATTRIBUTE_DROP_RATE}},
+                                  .variant = ACROSS_PIXELS | ACROSS_CHANNELS,
+                                  .build = build_dropout};
 
 /* A side with one pixel or one channel is repeated, as PyTorch broadcasts it. */
 static bool resolve_binary(Model *model, Layer *layer, Error *error) {
@@ -47,3 +55,22 @@ static TensorId build_binary(Graph *graph, const Layer *layer, const TensorId *i
 
 const LayerType add_layer = {.name = "add", .most_with = 1, .resolve = resolve_binary, .build = build_binary};
 const LayerType mul_layer = {.name = "mul", .most_with = 1, .resolve = resolve_binary, .build = build_binary};
+
+/* A trained factor for each channel. Its parameter has the layer's own name. */
+static bool resolve_layer_scale(Model *model, Layer *layer, Error *error) {
+    (void)error;
+    layer_add_vector(model, layer, NULL, PARAMETER_VECTOR, (Distribution){.centre = (float)layer_real(layer, "value")});
+    return true;
+}
+
+static TensorId build_layer_scale(Graph *graph, const Layer *layer, const TensorId *inputs) {
+    (void)layer;
+    return graph_mul(graph, inputs[0], graph_parameter(graph, WEIGHT));
+}
+
+const LayerType layerscale_layer = {
+    .name = "layerscale",
+    .attributes = {{"value", ATTRIBUTE_REAL, "1e-5", .least = -1e6, .most = 1e6, .only_first_values = true}},
+    .has_parameters = true,
+    .resolve = resolve_layer_scale,
+    .build = build_layer_scale};

@@ -43,7 +43,13 @@ TEST(bench_has_a_row_for_each_distinct_layer_and_pass) {
 TEST(bench_times_the_layers_of_a_transformer) {
     const Json *rows = checked_rows(ringtrain_json("bench attention --shape 300x17x3x16 " QUICK), 2, 1e-6);
     CHECK_NEAR(member_number(rows, "tflops") * member_number(rows, "ms") * 1e9, 4.0 * 300 * 17 * 17 * 3 * 16, 1);
-    checked_rows(ringtrain_json("bench layernorm --shape 300x5x7x20 " QUICK), 2, 1e-6);
+    write_text("net.model", "input 3x8x12\npatches a out=20 kernel=4\nlayernorm b\ntokenlinear c out=48\n"
+                            "attention heads=2\nglobalpool\nlinear d out=classes\n");
+    rows = checked_rows(ringtrain_json("bench attention --model net.model --batch-size 5000 " QUICK), 2, 1e-6);
+    CHECK_CONTAINS(member_text(rows, "shape"), "5000x6x2x8");
+    checked_rows(ringtrain_json("bench layernorm --model net.model --batch-size 5000 " QUICK), 2, 1e-6);
+    rows = checked_rows(ringtrain_json("bench gemm --model net.model --batch-size 500 " QUICK), 8, 1e-5);
+    CHECK_CONTAINS(member_text(rows, "shape"), "3000x20x48");
     ringtrain_refuses("a multiple of 8", "bench attention --shape 2x17x3x20");
     ringtrain_refuses("channels in all", "bench attention --shape 1x1x16777216x128");
     ringtrain_refuses("at most 8192", "bench layernorm --shape 1x1x1x9000");
