@@ -1,6 +1,8 @@
 #include "cli/job.h"
 
 #include "base/parallel.h"
+#include "base/text.h"
+#include "base/utf8.h"
 #include "cli/ranks.h"
 #include "cli/report/banner.h"
 #include "cli/report/figure.h"
@@ -17,7 +19,20 @@ bool job_load_model(Job *job, const char *weights_path, Error *error) {
     const char *name = job->flags->model, *saved_text = job->weights.model_text;
     job->has_model = !name && saved_text ? model_parse(weights_path, saved_text, &job->model, error)
                                          : model_load(name ? name : "lenet", &job->model, error);
-    return job->has_model && job_flags_complete(job->flags, job->invocation, &job->model, error);
+    if (!job->has_model) return false;
+    utf8_make_plain(job->model.source); /* many reports print it */
+    return job_flags_complete(job->flags, job->invocation, &job->model, error);
+}
+
+bool job_name_classes(Job *job, const char *path, Error *error) {
+    if (!path) return true;
+    if (!job->has_weights) return fail(error, "--class-names names the outputs of the weights in --init");
+    if (!job_resolve_alone(job, error)) return false;
+    int named = job->weights.class_count, outputs = job->model.outputs;
+    if (!weights_file_name_classes(&job->weights, path, error)) return false;
+    int count = job->weights.class_count;
+    return count == outputs || count == named ||
+           fail(error, "%s has %d names, but %s has %d outputs", path, count, job->weights.path, outputs);
 }
 
 bool job_resolve_alone(Job *job, Error *error) {
@@ -35,14 +50,28 @@ bool job_choose_timing_data(Job *job, Error *error) {
     return true;
 }
 
+/* All the published weights of these models were trained with ImageNet's mean and deviation. */
+static bool has_imagenet_weights(const Job *job) {
+    return job->has_weights && !job->weights.has_normalization && job->flags->model &&
+           text_is_among(job->flags->model, "alexnet|vgg16|resnet18|resnet34|resnet50|resnet101|resnet152|"
+                                            "mobilenetv3_small_100|mobilenetv3_large_100|efficientnet_b0");
+}
+
+/* One of release 0.1.0 knows its data only by their statistics, so those are measured again and compared. */
+static bool resumes_normalization(const Job *job) {
+    return job->checkpoint.knows_images || (job->checkpoint.ours && has_imagenet_weights(job));
+}
+
 bool job_needs_data_statistics(const Job *job) {
-    return !job->weights.has_normalization && !(job->flags->mean.count && job->flags->std.count);
+    return !job->weights.has_normalization && !(job->flags->mean.count && job->flags->std.count) &&
+           !has_imagenet_weights(job) && !resumes_normalization(job);
 }
 
 /* The command line, else the weights, else the model's defaults. A --fit of its own drops their crop share. */
 static Fit job_fit(const Job *job) {
     const Invocation *invocation = job->invocation;
-    Fit given = job->flags->fit, fit = given;
+    const WeightsFile *weights = &job->weights;
+    Fit given = job->flags->fit, fit = weights->has_fit ? weights->fit : given;
     if (invocation_given(invocation, "fit")) fit.mode = given.mode;
     if (invocation_given(invocation, "fit") && given.mode != FIT_CROP) fit.crop_share = 0;
     if (invocation_given(invocation, "crop-share")) fit.crop_share = given.crop_share;
@@ -51,9 +80,14 @@ static Fit job_fit(const Job *job) {
 }
 
 DataRequest job_data_request(const Job *job) {
+    const WeightsFile *trained = job->checkpoint.ours ? &job->checkpoint : &job->weights;
     return (DataRequest){.path = job->flags->data,
+                         .conversion = trained->ours ? &trained->conversion : NULL,
+                         .seen = job->weights.knows_images ? &job->weights.seen : NULL,
                          .shape = job->model.input,
                          .fit = job_fit(job),
+                         .multi_label = job->flags->multi_label || trained->multi_label,
+                         .augment = job->flags->recipe.augment,
                          .skip_statistics = !job_needs_data_statistics(job),
                          .labels = job->flags->labels,
                          .label_columns = job->flags->label_columns,
@@ -82,12 +116,15 @@ bool job_open(Job *job, const DataRequest *data, const DeviceRequest *devices, E
     return job->has_dataset && job->has_devices;
 }
 
+bool job_open_for(Job *job, const DataRequest *data, const DeviceRequest *devices, Error *error) {
+    /* A first try finds the model's own mistakes before a large data set is read. */
+    return model_resolve(&job->model, 0, error) && job_open(job, data, devices, error) &&
+           model_resolve(&job->model, job->dataset.class_count, error) && ranks_check_job(job, error);
+}
+
 bool job_open_training(Job *job, const DeviceRequest *devices, Error *error) {
     DataRequest request = job_data_request(job);
-    request.augment = job->flags->recipe.augment;
-    /* A first try finds the model's own mistakes before a large data set is read. */
-    return model_resolve(&job->model, 0, error) && job_open(job, &request, devices, error) &&
-           model_resolve(&job->model, job->dataset.class_count, error) && ranks_check_job(job, error);
+    return job_open_for(job, &request, devices, error);
 }
 
 void job_close(Job *job) {
@@ -95,6 +132,8 @@ void job_close(Job *job) {
     if (job->has_dataset) dataset_close(&job->dataset);
     if (job->has_model) model_free(&job->model);
     if (job->has_weights) weights_file_close(&job->weights);
+    if (job->checkpoint.path) weights_file_close(&job->checkpoint);
+    seen_free(&job->inherited);
 }
 
 /* All devices of a set have the same. */
@@ -120,7 +159,10 @@ static void overlay(const Job *job, const char *flag, const ChannelValues *value
 }
 
 Normalization job_normalization(const Job *job) {
-    Normalization result = job->weights.has_normalization ? job->weights.normalization : job->dataset.normalization;
+    static const Normalization imagenet = {{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F, 1}};
+    Normalization result = has_imagenet_weights(job) ? imagenet : job->dataset.normalization;
+    if (job->weights.has_normalization) result = job->weights.normalization;
+    if (resumes_normalization(job)) result = job->checkpoint.normalization;
     overlay(job, "mean", &job->flags->mean, result.mean);
     overlay(job, "std", &job->flags->std, result.std);
     return result;
@@ -154,6 +196,10 @@ void job_print_banner(const Job *job, FILE *file) {
     else if (job->flags->data)
         banner_line(file, "data", "%s (%s): %s test images", job->flags->data, dataset->format,
                     grouped(dataset->test.count).text);
+    if (dataset->validation.count)
+        banner_line(file, "", "and %s validation images", grouped(dataset->validation.count).text);
+    if (has_imagenet_weights(job) && !(job->flags->mean.count && job->flags->std.count) && !job->checkpoint.ours)
+        banner_line(file, "", "normalised with ImageNet's mean and std, like this model's published weights");
     for (int i = 0; i < dataset->note_count; i++) banner_line(file, "", "%s", dataset->notes[i]);
 }
 

@@ -16,7 +16,9 @@ typedef struct {
     const Invocation *invocation;
     JobFlags *flags;
 
-    WeightsFile weights; /* zeroed if there are none */
+    WeightsFile weights;    /* zeroed if there are none */
+    WeightsFile checkpoint; /* that is being resumed; likewise */
+    SeenImages inherited;   /* by that checkpoint, from the weights that its run began with */
     Model model;
     Dataset dataset;
     DeviceSet devices;
@@ -25,6 +27,9 @@ typedef struct {
 
 /* Opens the weights, if the path is not NULL, and the model, whose defaults then complete the flags. */
 bool job_load_model(Job *job, const char *weights_path, Error *error);
+
+/* Gives the weights the class names in a file, unless `path` is NULL. */
+bool job_name_classes(Job *job, const char *path, Error *error);
 
 /* Resolves the model where no data set has a say: for the weights' classes, else for 10 if the input is as small as
  * CIFAR's or MNIST's, else for 1,000. */
@@ -39,7 +44,9 @@ DataRequest job_data_request(const Job *job);
 /* Opens the data set while the devices start, since either can take a second. */
 bool job_open(Job *job, const DataRequest *data, const DeviceRequest *devices, Error *error);
 
-/* job_open() for training, after which the model is resolved for the data set's classes. */
+/* job_open() for training, after which the model is resolved for the data set's classes. The first takes the request
+ * that the second makes, so that a caller can change it. */
+bool job_open_for(Job *job, const DataRequest *data, const DeviceRequest *devices, Error *error);
 bool job_open_training(Job *job, const DeviceRequest *devices, Error *error);
 
 void job_close(Job *job);
@@ -48,7 +55,8 @@ void job_close(Job *job);
 Precision job_precision(const Job *job);
 const char *precision_name(Precision precision);
 
-/* From the command line, else the weights, else the model's defaults, else the data set. */
+/* From the command line, else the weights, else the model's defaults, else ImageNet's for foreign weights of a
+ * model from torchvision, else the data set. A resumed run takes the last two from its checkpoint. */
 Normalization job_normalization(const Job *job);
 bool job_needs_data_statistics(const Job *job);
 

@@ -25,7 +25,7 @@ static const OptionGroup top_options = {"Output", top_table};
 static const OptionUse options[] = {
     USE(weights_options, Settings, saved),
     USE(model_options, Settings, saved.job),
-    USE(data_options, Settings, saved.job, .without = "data"),
+    USE(data_options, Settings, saved.job, .without = "data|labels|label-column"),
     USE(pass_options, Settings, saved.job),
     USE(device_options, Settings, devices),
     USE(output_options, Settings, output),
@@ -39,64 +39,64 @@ static bool open_images(Job *job, DeviceRequest devices, Error *error) {
     job->has_dataset =
         dataset_open_images(&request, invocation->operands, invocation->operand_count, &job->dataset, error);
     if (!job->has_dataset) return false;
+    if (request.multi_label) { /* the images have no labels: all share one empty set */
+        job->dataset.label_sets = NEW(uint8_t, (size_t)job->model.outputs);
+        job->dataset.label_set_count = 1;
+    }
 
     /* Starting a GPU takes longer than classifying a batch on it. */
     bool devices_named = devices.workers || devices.devices;
     if (!devices_named && job->dataset.test.count <= job->flags->recipe.batch) devices.workers = 1;
+    devices.no_peers = true;
     job->has_devices = devices_open(&devices, &job->devices, error);
     return job->has_devices;
 }
 
-/* Uses up `probabilities`. Of equal ones, the first wins. */
-static void add_rows(Table *table, const Job *job, const char *file, float *probabilities, int top) {
-    for (int rank = 0; rank < top && rank < job->model.outputs; rank++) {
-        int best = 0;
-        for (int i = 1; i < job->model.outputs; i++)
-            if (probabilities[i] > probabilities[best]) best = i;
+/* Unless --top says how many, a multi-label image gets all its classes that are likelier than not, or else the
+ * likeliest. */
+static void add_rows(Table *table, const Job *job, const char *file, const Prediction *predictions, int top) {
+    bool by_threshold = job->dataset.label_sets && !invocation_given(job->invocation, "top");
+    for (const Prediction *one = predictions; one < predictions + top; one++) {
+        if (by_threshold && one > predictions && one->probability <= 0.5F) break;
         table_text(table, "%s", file);
-        if (best < job->weights.class_count) table_text(table, "%s", job->weights.class_names[best]);
-        else table_text(table, "%d", best);
-        table_number(table, best);
-        table_number(table, probabilities[best]);
-        probabilities[best] = -INFINITY;
+        if (one->index < job->weights.class_count) table_text(table, "%s", job->weights.class_names[one->index]);
+        else table_text(table, "%d", one->index);
+        table_number(table, one->index);
+        table_number(table, one->probability);
     }
 }
 
-static void print_rows(const Job *job, const Settings *settings, float *probabilities) {
+static void print_rows(const Job *job, const Output *output, const Evaluation *score) {
     static const Column columns[] = {{"file", "file", TEXT},
                                      {"class", "class", TEXT},
                                      {"index", "index", 0},
                                      {"probability", "probability", 4},
                                      {0}};
     Table table = {.columns = columns};
-    for (int i = 0; i < job->dataset.test.count; i++)
-        add_rows(&table, job, job->dataset.image_names[i], probabilities + (size_t)i * job->model.outputs,
-                 settings->top);
-    table_report(&table, &settings->output);
+    for (int64_t i = 0; i < score->samples; i++)
+        add_rows(&table, job, job->dataset.image_names[i], score->predictions + i * score->top, score->top);
+    table_report(&table, output);
     table_free(&table);
 }
 
-static bool check_finite(const Job *job, const float *probabilities, size_t count, Error *error) {
-    for (size_t i = 0; i < count; i++)
-        if (!isfinite(probabilities[i]))
+static bool check_finite(const Job *job, const Evaluation *score, Error *error) {
+    for (int64_t i = 0; i < score->samples * score->top; i++)
+        if (!isfinite(score->predictions[i].probability))
             return fail_run(error, "%s gives no finite output for %s", job->weights.path,
-                            job->dataset.image_names[i / job->model.outputs]);
+                            job->dataset.image_names[i / score->top]);
     return true;
 }
 
 static bool predict(const Job *job, const Settings *settings, Error *error) {
     job_print_banner(job, stderr);
     fputc('\n', stderr);
-    if (job_needs_data_statistics(job))
-        warning("%s does not say how its input was normalised; give --mean and --std, which for ImageNet's models are "
-                "0.485,0.456,0.406 and 0.229,0.224,0.225",
-                job->weights.path);
+    bool wants_all = job->dataset.label_sets && !invocation_given(job->invocation, "top");
     Evaluation score;
-    size_t count = (size_t)job->dataset.test.count * job->model.outputs;
-    float *probabilities = NEW(float, count);
-    bool done = saved_run(job, probabilities, &score, error) && check_finite(job, probabilities, count, error);
-    if (done) print_rows(job, settings, probabilities);
-    free(probabilities);
+    bool done = saved_run(job, wants_all ? job->model.outputs : (int)smaller(settings->top, job->model.outputs), &score,
+                          error) &&
+                check_finite(job, &score, error);
+    if (done) print_rows(job, &settings->output, &score);
+    evaluation_free(&score);
     return done;
 }
 
@@ -104,7 +104,7 @@ static bool run(Invocation *invocation, Error *error) {
     Settings *settings = invocation->settings;
     if (!invocation->operand_count) return fail(error, "predict needs an image file or a folder, or several");
     Job job = {.invocation = invocation, .flags = &settings->saved.job};
-    bool done = saved_load(&job, settings->saved.weights, error) && open_images(&job, settings->devices, error) &&
+    bool done = saved_load(&job, &settings->saved, error) && open_images(&job, settings->devices, error) &&
                 predict(&job, settings, error);
     job_close(&job);
     return done;
@@ -120,7 +120,7 @@ const Command predict_command = {
     .name = "predict",
     .summary = "Classify image files with saved weights",
     .description =
-        "Prints the likeliest class of each JPEG or PNG file, with its probability. A folder stands for "
+        "Prints the likeliest class of each image file, with its probability. A folder stands for "
         "all the images in and below it. Images are converted to the model's colours and size just as a test split is.",
     .operands = "IMAGE|FOLDER...",
     .examples = examples,

@@ -11,8 +11,8 @@
 #include <string.h>
 
 /* Flags that each rank may have its own way, and flags that name a file of rank 0 but concern all. */
-static const char OWN_FLAGS[] = "devices|workers|ngpus|machine|kernels|model|data|report|trace|json|csv";
-static const char FILE_FLAGS[] = "init|save|checkpoint";
+static const char OWN_FLAGS[] = "devices|workers|ngpus|machine|kernels|model|data|report|trace|log|json|csv";
+static const char FILE_FLAGS[] = "init|class-names|save|checkpoint";
 
 static Claim claim_flag(const Flag *flag) {
     const Option *option = flag->option;

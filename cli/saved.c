@@ -3,27 +3,39 @@
 static const Option weights_table[] = {
     {"weights", "FILE", "Safetensors from --save, --checkpoint or PyTorch; the last need --model. Required",
      FIELD(SavedFlags, weights)},
+    {"class-names", "FILE", "One name a line, in the order of the outputs, for weights that carry none",
+     FIELD(SavedFlags, class_names)},
     {0},
 };
 const OptionGroup weights_options = {"Model and data", weights_table};
 
-bool saved_load(Job *job, const char *path, Error *error) {
+bool saved_load(Job *job, const SavedFlags *flags, Error *error) {
+    const char *path = flags->weights;
     if (!path)
         return fail(error, "%s needs --weights FILE, which 'ringtrain train --save FILE' writes",
                     job->invocation->command->name);
     if (!job_load_model(job, path, error)) return false;
     if (!job->flags->model && !job->weights.model_text)
         return fail(error, "%s does not say which model it is for; name it with --model", path);
-    return job_resolve_alone(job, error);
+    if (job_needs_data_statistics(job))
+        return fail(error,
+                    "%s does not say how its input was normalised; give the --mean and --std that it was trained with. "
+                    "ImageNet's are 0.485,0.456,0.406 and 0.229,0.224,0.225, and none is --mean 0 --std 1",
+                    path);
+    return job_resolve_alone(job, error) && job_name_classes(job, flags->class_names, error);
 }
 
-bool saved_run(const Job *job, float *probabilities, Evaluation *score, Error *error) {
+bool saved_run(const Job *job, int top, Evaluation *score, Error *error) {
+    const Dataset *dataset = &job->dataset;
     Inference inference = {.model = &job->model,
                            .weights = &job->weights,
-                           .split = &job->dataset.test,
+                           .split = &dataset->test,
                            .normalization = job_normalization(job),
                            .precision = job_precision(job),
                            .batch = job->flags->recipe.batch,
-                           .probabilities = probabilities};
+                           .top = top,
+                           .classes = top ? 0 : dataset->class_count,
+                           .label_sets = dataset->label_sets,
+                           .label_set_count = dataset->label_set_count};
     return inference_run(&job->devices, &inference, score, error);
 }

@@ -3,7 +3,9 @@
 
 #include "base/file.h"
 #include "cli/flags/groups.h"
+#include "cli/flags/learning.h"
 #include "cli/interrupt.h"
+#include "cli/report/classes.h"
 #include "cli/report/figure.h"
 #include "cli/report/table.h"
 #include "cli/report/timeline.h"
@@ -12,6 +14,8 @@
 #include "comm/ranks/world.h"
 
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 
 static const double SAMPLE_SECONDS = 0.5;
 
@@ -22,12 +26,13 @@ typedef struct {
 
 typedef struct {
     JobFlags job;
+    LearningFlags learning;
     DeviceRequest devices;
     ExchangeOptions exchange;
     Output output;
     bool balance, resume, overwrite, profile, no_evaluation;
     Shares shares;
-    const char *init, *save, *checkpoint, *page, *trace;
+    const char *init, *save, *checkpoint, *class_names, *page, *trace, *log;
     int64_t checkpoint_every;
 } Settings;
 
@@ -50,8 +55,10 @@ static const Option sharing_table[] = {
 };
 
 static const Option file_table[] = {
-    {"init", "FILE", "Start from these safetensors. With another number of classes, the last layer is renewed",
+    {"init", "FILE", "Start from these safetensors. Their last layer is renewed for the classes that they do not know",
      FIELD(Settings, init)},
+    {"class-names", "FILE", "One name a line for the outputs of those weights, if they carry none",
+     FIELD(Settings, class_names)},
     {"save", "FILE", "Write the weights at the end, as safetensors that PyTorch loads", FIELD(Settings, save),
      .writes = true},
     {"checkpoint", "FILE", "Keep the whole training state here, also when a signal stops the run",
@@ -68,7 +75,9 @@ static const Option output_table[] = {
     {"profile", NULL, "After training, time each fused operation", FIELD(Settings, profile)},
     {"trace", "FILE.json", "Write when each launch and copy ran, as a timeline for ui.perfetto.dev",
      FIELD(Settings, trace), .writes = true},
-    {"no-eval", NULL, "Do not measure the test accuracy", FIELD(Settings, no_evaluation)},
+    {"log", "DIR", "Write metrics.csv and curves for TensorBoard into this folder, as the run goes",
+     FIELD(Settings, log), .writes = true},
+    {"no-eval", NULL, "Do not score the validation and test splits", FIELD(Settings, no_evaluation)},
     {0},
 };
 
@@ -80,6 +89,7 @@ static const OptionUse options[] = {
     USE(data_options, Settings, job),
     USE(pass_options, Settings, job),
     USE(recipe_options, Settings, job),
+    USE(learning_options, Settings, learning),
     USE(device_options, Settings, devices),
     USE(exchange_options, Settings, exchange),
     {.group = &sharing_options},
@@ -95,7 +105,8 @@ static bool check_files(const Settings *settings, FileLock *lock, Error *error) 
     if (!checkpoint && (settings->resume || settings->checkpoint_every))
         return fail(error, "%s needs --checkpoint FILE", settings->resume ? "--resume" : "--checkpoint-every");
     if (!world_is_first()) return true; /* it writes nothing */
-    return check_output("save", save, error) && check_output("checkpoint", checkpoint, error) &&
+    return (!settings->log || run_log_check(settings->log, settings->resume || settings->overwrite, error)) &&
+           check_output("save", save, error) && check_output("checkpoint", checkpoint, error) &&
            check_output("report", settings->page, error) && check_output("trace", settings->trace, error) &&
            (!checkpoint || file_lock(checkpoint, lock) ||
             fail(error, "another run is using the checkpoint %s; stop that run, or give this one another --checkpoint",
@@ -109,6 +120,9 @@ static TrainOptions train_options(const Job *job, const Settings *settings) {
     wanted.shares = settings->shares.count ? settings->shares.items : NULL;
     wanted.share_count = settings->shares.count;
     wanted.init = settings->init;
+    wanted.init_classes = (ClassNames){job->weights.class_names, job->weights.class_count};
+    wanted.inherited = job->checkpoint.path ? &job->inherited : &job->weights.seen;
+    wanted.class_metrics = true;
     wanted.save = settings->save;
     wanted.checkpoint = settings->checkpoint;
     wanted.checkpoint_every = settings->checkpoint_every;
@@ -134,6 +148,8 @@ static bool run_watched(Trainer *trainer, TrainReport *report, const Settings *s
 
 static bool run_and_report(Trainer *trainer, TrainReport *report, const Settings *settings, Error *error) {
     report->facts = trainer_facts(trainer);
+    report->history = trainer_history(trainer);
+    if (world_is_first() && settings->log && !run_log_open(settings->log, &report->log, error)) return false;
     if (world_is_first()) train_report_begin(report);
     if (!run_watched(trainer, report, settings, error)) return false;
     if (report->result.stopped)
@@ -142,8 +158,12 @@ static bool run_and_report(Trainer *trainer, TrainReport *report, const Settings
 
     if (settings->profile) trainer_profile(trainer, &report->profile);
     if (!world_is_first()) return true;
-    if (settings->output.json) train_report_print_json(report);
-    else train_report_print(report, stdout);
+    if (settings->output.json) {
+        train_report_print_json(report);
+    } else {
+        classes_print_tables(&report->job->dataset, &report->result.test, stdout);
+        train_report_print(report, stdout);
+    }
     return !settings->page || train_report_write_page(report, settings->page, error);
 }
 
@@ -167,19 +187,46 @@ static bool share_file(const char **path, SharedFile *file, Error *error) {
     return shared;
 }
 
+static bool check_data_is_meant(const Job *job, Error *error) {
+    const char *built_in = job->weights.built_in_data;
+    if (!job->has_weights || invocation_given(job->invocation, "data") ||
+        (built_in && !strcmp(built_in, job->flags->data)))
+        return true;
+    return fail(
+        error,
+        "--init needs --data, or %s would be trained on the built-in digits; if that is meant, add --data digits",
+        job->weights.path);
+}
+
+static bool open_job(Job *job, const Settings *settings, Error *error) {
+    bool resumes = settings->resume && file_exists(settings->checkpoint);
+    if (!job_load_model(job, settings->init, error) || !job_name_classes(job, settings->class_names, error) ||
+        (resumes ? !weights_file_open(settings->checkpoint, &job->checkpoint, error)
+                 : !check_data_is_meant(job, error)))
+        return false;
+    DataRequest request = job_data_request(job);
+    request.may_refit = !resumes;
+    request.identify = settings->save || settings->checkpoint || !settings->no_evaluation;
+    request.needs_validation = learning_needs_validation(&settings->learning);
+    return (!resumes || checkpoint_read_selection(&job->checkpoint, &request, &job->inherited, error)) &&
+           job_open_for(job, &request, &settings->devices, error) && learning_complete(&settings->learning, job, error);
+}
+
 static bool run(Invocation *invocation, Error *error) {
     Settings *settings = invocation->settings;
     Job job = {.invocation = invocation, .flags = &settings->job};
-    SharedFile init = {0}, checkpoint = {0};
+    SharedFile init = {0}, names = {0}, checkpoint = {0};
     FileLock lock = {0};
     if (settings->save || settings->checkpoint) signal(SIGPIPE, SIG_IGN); /* the run outlives its `head` or `tee` */
     bool done = check_files(settings, &lock, error) && share_file(&settings->init, &init, error) &&
                 (!settings->resume || share_file(&settings->checkpoint, &checkpoint, error)) &&
-                job_load_model(&job, settings->init, error) && job_open_training(&job, &settings->devices, error) &&
+                share_file(&settings->class_names, &names, error) && open_job(&job, settings, error) &&
                 train(&job, settings, error);
     trace_close();
     job_close(&job);
+    free((float *)settings->job.recipe.class_weights);
     shared_file_close(&init);
+    shared_file_close(&names);
     shared_file_close(&checkpoint);
     file_unlock(&lock);
     return done;

@@ -20,16 +20,8 @@ static bool arrange(const DataRequest *request, Dataset *dataset, Error *error) 
     if (dataset->class_count < 2 && !request->test_only)
         return fail(error, "it has only one class, '%s'; training needs at least two", dataset->class_names[0]);
 
-    if (request->test_only && dataset->test.count == 0 && name_is_only_role(path_name(request->path)) &&
-        role_of_folder(path_name(request->path)) != ROLE_TRAIN) {
-        dataset->test = dataset->train;
-        dataset->train = (Split){0};
-    }
-    if (request->test_only && dataset->test.count > 0) split_free(&dataset->train);
-    if (request->skip_bad_images && !select_decodable(dataset, error)) return false;
-    if (dataset->test.count == 0) select_held_out(dataset);
-    if (request->test_only) split_free(&dataset->train);
-    return true;
+    return request->test_only ? select_for_scoring(request, dataset, error)
+                              : select_for_training(request, dataset, error);
 }
 
 static bool keep_or_stream(const DataRequest *request, Dataset *dataset, Split *split, Error *error) {
@@ -46,7 +38,16 @@ static bool keep_or_stream(const DataRequest *request, Dataset *dataset, Split *
     return true;
 }
 
+/* A split that is kept forgets its paths. */
+static void keep_names(Dataset *dataset) {
+    const Split *split = &dataset->test;
+    if (!split->originals.paths) return;
+    dataset->image_names = NEW(char *, split->stored + 1);
+    for (int32_t i = 0; i < split->stored; i++) dataset->image_names[i] = heap_copy(split->originals.paths[i]);
+}
+
 static bool prepare_images(const DataRequest *request, Dataset *dataset, Error *error) {
+    keep_names(dataset);
     if (keep_or_stream(request, dataset, &dataset->train, error) &&
         keep_or_stream(request, dataset, &dataset->validation, error) &&
         keep_or_stream(request, dataset, &dataset->test, error) &&
@@ -68,8 +69,9 @@ static bool begin(const DataRequest *request, Dataset *dataset, Error *error) {
 
 static bool read_set(const DataRequest *request, Dataset *dataset, Error *error) {
     if (!find_and_read(request, dataset, error)) return false;
+    if (dataset_is_built_in(dataset)) dataset->built_in = request->path;
     if (!arrange(request, dataset, error)) return fail(error, "%s: %s", request->path, error->message);
-    if (!dataset_is_built_in(dataset) && !request->test_only && !dataset->label_sets) classes_note_rare(dataset);
+    if (!dataset->built_in && !request->test_only) classes_note_rare(dataset);
     return prepare_images(request, dataset, error) &&
            (survey_variety(&dataset->train, error) || fail(error, "%s: %s", request->path, error->message));
 }
@@ -80,12 +82,9 @@ bool dataset_open(const DataRequest *request, Dataset *dataset, Error *error) {
     return fine;
 }
 
-/* A split that is kept forgets its paths. */
 static bool prepare_named_images(const DataRequest *request, Dataset *dataset, Error *error) {
-    Split *split = &dataset->test;
-    dataset->image_names = NEW(char *, split->count + 1);
-    for (int32_t i = 0; i < split->count; i++) dataset->image_names[i] = heap_copy(split->originals.paths[i]);
-    return keep_or_stream(request, dataset, split, error) || fail(error, "%s" SKIP_ADVICE, error->message);
+    keep_names(dataset);
+    return keep_or_stream(request, dataset, &dataset->test, error) || fail(error, "%s" SKIP_ADVICE, error->message);
 }
 
 bool dataset_open_images(const DataRequest *request, char *const *paths, int count, Dataset *dataset, Error *error) {
@@ -101,11 +100,22 @@ bool dataset_open_images(const DataRequest *request, char *const *paths, int cou
 void dataset_close(Dataset *dataset) {
     for (int i = 0; i < SPLITS; i++) split_free(dataset_split(dataset, i));
     free(dataset->label_sets);
+    seen_free(&dataset->seen);
     classes_free(dataset);
     for (char **name = dataset->image_names; name && *name; name++) free(*name);
     free(dataset->image_names);
     for (int i = 0; i < dataset->note_count; i++) free(dataset->notes[i]);
     *dataset = (Dataset){0};
+}
+
+int64_t *dataset_class_counts(const Dataset *dataset) {
+    int64_t classes = dataset->class_count, *counts = NEW(int64_t, classes);
+    for (int32_t i = 0; i < dataset->train.stored; i++) {
+        int64_t label = dataset->train.labels[i];
+        if (!dataset->label_sets) counts[label]++;
+        for (int c = 0; dataset->label_sets && c < classes; c++) counts[c] += dataset->label_sets[label * classes + c];
+    }
+    return counts;
 }
 
 static uint64_t hash_split(uint64_t hash, const Split *split) {

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "cu/input.h"
 #include "data/fit.h"
+#include "data/identity.h"
 #include "data/image/conversion.h"
 
 enum { MAX_CLASSES = 100000, MAX_SAMPLES = 1 << 30, MAX_NOTES = 24 };
@@ -20,7 +21,8 @@ typedef struct {
     Fit fit;
     int augment; /* the AUGMENT_ flags of training, since a resized crop needs more of each photo kept */
 
-    /* The classes of a trained model. Where the set names its classes, labels then follow this list. */
+    /* The classes of a trained model. Where the set names its classes, labels then follow this list. A count
+     * without names is that of a model's outputs. */
     char *const *class_names;
     int class_count;
 
@@ -32,7 +34,12 @@ typedef struct {
     const char *label_columns; /* titles, parted by commas (--label-column) */
     bool multi_label;          /* an image may have any number of classes (--multi-label) */
 
-    bool test_only;       /* leave the training split empty; implies skip_statistics */
+    const SeenImages *seen; /* by the weights that are scored or trained on, or NULL: never tested on again */
+    bool identify;          /* fill in the set's `seen` and `fingerprint` */
+    bool needs_validation;  /* hold a validation split out if there is none */
+    bool skip_last;         /* hold out before skipping bad images, as a run did that began without skipping them */
+
+    bool test_only;       /* only the test split, or else all images as one; implies skip_statistics */
     bool skip_statistics; /* leave mean 0 and std 1, because the caller has its own */
     bool skip_bad_images; /* leave out and count the files that do not decode (--skip-bad-images) */
     bool stream;          /* even if the set is small enough to keep (--stream) */
@@ -52,6 +59,7 @@ typedef struct {
     /* The rest is for data/. */
     int32_t stored; /* distinct images: sample i shows image i % stored */
     int32_t *labels;
+    ImageId *ids;               /* NULL unless they were needed */
     Originals originals;        /* released once `slots` holds the images */
     PixelConversion conversion; /* for image files; arrays were converted as they were read */
     ImageShape shape;           /* the model's input */
@@ -63,6 +71,7 @@ typedef struct {
 
 typedef struct {
     const char *format;            /* for the banner, such as "IDX" or "class folders" */
+    const char *built_in;          /* the name of a set that the program makes itself, else NULL */
     Split train, validation, test; /* the second is empty unless the set has all three */
     bool test_is_validation;       /* the set has no test split, and its validation split stands in */
     char **class_names;            /* "0", "1" and so on where the set has only numbers */
@@ -73,11 +82,17 @@ typedef struct {
     uint8_t *label_sets;
     int32_t label_set_count;
 
+    SeenImages seen;        /* the request's, and those of this training: to store with the weights */
+    uint64_t fingerprint;   /* of the training and validation images and their labels, as they were found */
+    bool skipped_first;     /* bad images were left out before any split was held out */
+    bool carved_validation; /* the validation split was held out of the training images */
+    bool undivided;         /* under test_only: the set has no test split, so all its images stand in */
+
     Fit fit;                     /* to store with the weights */
     PixelConversion conversion;  /* to store with the weights */
     Normalization normalization; /* of the training split */
     int32_t skipped;             /* files left out under skip_bad_images */
-    char **image_names;          /* from dataset_open_images(): the path of each, and then NULL */
+    char **image_names;          /* the path of each test image, and then NULL; NULL for arrays */
 
     /* What a person should be told, a line each: a held-out split, converted images, skipped files, streaming. */
     char *notes[MAX_NOTES];
@@ -100,6 +115,9 @@ bool dataset_open(const DataRequest *request, Dataset *dataset, Error *error);
 bool dataset_open_images(const DataRequest *request, char *const *paths, int count, Dataset *dataset, Error *error);
 
 void dataset_close(Dataset *dataset);
+
+/* How many training images have each class. For free(). */
+int64_t *dataset_class_counts(const Dataset *dataset);
 
 /* Tells whether two machines hold the same set: covers the labels, and the pixels of images that are in memory. */
 uint64_t dataset_checksum(const Dataset *dataset);

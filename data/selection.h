@@ -1,4 +1,5 @@
-/* Which of the samples that a format found are used, and for what. */
+/* Which of the samples that a format found are used, and for what. The rule is that no image which shaped the weights
+ * is scored, by whatever name it turns up again (data/identity.h). */
 #pragma once
 
 #include "data/dataset.h"
@@ -6,6 +7,8 @@
 /* Decodes every file of the set once, and leaves out those that fail. */
 bool select_decodable(Dataset *dataset, Error *error);
 
-/* Moves a tenth of each class to the test split, which is empty. The choice depends on nothing but the labels, so a
- * later `eval` tests on the same samples, whatever the seed was. */
-void select_held_out(Dataset *dataset);
+/* Holds out the splits that are needed and missing, and records what the weights will have seen. */
+bool select_for_training(const DataRequest *request, Dataset *dataset, Error *error);
+
+/* Leaves only a test split: the set's own, or else all its images, without those that the request has seen. */
+bool select_for_scoring(const DataRequest *request, Dataset *dataset, Error *error);

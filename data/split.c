@@ -100,6 +100,7 @@ void split_move(Split *from, const bool *chosen, Split *to) {
     Originals *originals = &from->originals;
     *to = (Split){.count = moved, .stored = moved, .originals.shape = originals->shape};
     to->labels = extract(from->labels, sizeof(int32_t), chosen, count, moved);
+    to->ids = extract(from->ids, sizeof(ImageId), chosen, count, moved);
     to->originals.paths = extract(originals->paths, sizeof(char *), chosen, count, moved);
     to->originals.pixels = extract(originals->pixels, image_values(originals->shape), chosen, count, moved);
     from->count = from->stored = count - moved;
@@ -108,6 +109,7 @@ void split_move(Split *from, const bool *chosen, Split *to) {
 void split_free(Split *split) {
     release_originals(split);
     free(split->labels);
+    free(split->ids);
     free(split->slots);
     free(split->extents);
     *split = (Split){0};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "nn/metrics.h"
 #include "nn/weights_file.h"
 #include "runtime/device.h"
 
@@ -13,12 +14,13 @@ typedef struct {
     Precision precision;
     int32_t batch; /* per worker, at most */
 
-    float *probabilities; /* NULL, or room for [split->count][model->outputs], which is filled in the split's order */
+    int top; /* how many predictions to keep of each image */
+
+    /* The number of classes, which is 0 if the split has no true labels, and the label sets of a Dataset. */
+    int classes;
+    const uint8_t *label_sets;
+    int32_t label_set_count;
 } Inference;
 
-typedef struct {
-    double loss, accuracy; /* NaN of an empty split */
-    int64_t samples;
-} Evaluation;
-
+/* Call evaluation_free() after a failure too. */
 bool inference_run(const DeviceSet *devices, const Inference *inference, Evaluation *score, Error *error);

@@ -18,6 +18,7 @@ static Pass pass_plan(const NetSpec *spec, const Split *split, bool training) {
     GraphSpec graph = spec->graph;
     LoaderSpec loader = spec->loader;
     graph.training = training;
+    graph.probabilities = !training;
     loader.split = split;
     loader.layout = input_layout(spec);
     if (!training) {

@@ -1,5 +1,6 @@
 #include "nn/recipe.h"
 
+#include "cu/input_order.h"
 #include "cu/launch.h"
 
 #include <math.h>
@@ -12,11 +13,15 @@ static Optimizer with_defaults(Optimizer optimizer) {
 }
 
 Schedule schedule_make(const Recipe *recipe, int32_t samples, int workers) {
-    Schedule schedule = {.recipe = *recipe, .samples = samples, .global_batch = recipe->batch * workers};
+    Schedule schedule = {
+        .recipe = *recipe, .samples = samples, .split_samples = samples, .global_batch = recipe->batch * workers};
     schedule.recipe.accumulate = (int32_t)larger(recipe->accumulate, 1);
     schedule.global_batch *= schedule.recipe.accumulate;
+    int32_t last = samples % schedule.global_batch;
+    bool tiny = recipe->last_batch == LAST_BATCH_DROP_TINY && 2 * last < schedule.global_batch;
+    if (last < samples && (tiny || recipe->last_batch == LAST_BATCH_DROP)) schedule.samples -= last;
     schedule.recipe.optimizer = with_defaults(recipe->optimizer);
-    schedule.epoch_steps = divide_up(samples, schedule.global_batch);
+    schedule.epoch_steps = divide_up(schedule.samples, schedule.global_batch);
     schedule.steps = recipe->steps ? recipe->steps : recipe->epochs * schedule.epoch_steps;
     return schedule;
 }
@@ -61,6 +66,19 @@ StepState shard_state(Shard shard, int32_t global_batch, int64_t first_sample, i
                        .global_samples = global_samples};
 }
 
+/* Over the global batch, so that the loss does not depend on how workers share it. */
+static float mean_class_weight(const Schedule *schedule, const StepState *state) {
+    const Recipe *recipe = &schedule->recipe;
+    double sum = 0;
+    for (int32_t row = 0; row < state->global_samples; row++) {
+        int32_t place = (int32_t)state->first_sample + row;
+        int32_t sample =
+            recipe->no_shuffle ? place : order_sample(state->seed, state->epoch, schedule->split_samples, place);
+        sum += recipe->class_weights[schedule->labels[sample % schedule->label_count]];
+    }
+    return (float)(sum / state->global_samples);
+}
+
 StepState schedule_state(const Schedule *schedule, Position position, Shard shard) {
     const Optimizer *optimizer = &schedule->recipe.optimizer;
     StepState state = shard_state(shard, schedule->global_batch, position.sample, schedule->samples);
@@ -70,5 +88,6 @@ StepState schedule_state(const Schedule *schedule, Position position, Shard shar
     state.learning_rate = (float)schedule_learning_rate(schedule, position);
     state.bias_correction[0] = (float)(1 - pow(optimizer->beta1, (double)position.step + 1));
     state.bias_correction[1] = (float)(1 - pow(optimizer->beta2, (double)position.step + 1));
+    if (schedule->labels) state.mean_class_weight = mean_class_weight(schedule, &state);
     return state;
 }

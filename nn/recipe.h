@@ -10,6 +10,9 @@ typedef enum { SCHEDULE_CONSTANT, SCHEDULE_COSINE, SCHEDULE_STEP } RateSchedule;
 /* Which parameters weight decay applies to: all, or all but biases, scales and embeddings. */
 typedef enum { DECAY_ALL, DECAY_MATRICES } Decay;
 
+/* An epoch's last batch, if it is short. It is tiny if under half of the others. The only batch is never dropped. */
+typedef enum { LAST_BATCH_KEEP, LAST_BATCH_DROP, LAST_BATCH_DROP_TINY } LastBatch;
+
 typedef struct {
     int32_t batch;  /* per worker */
     int32_t epochs; /* counts only where `steps` is 0 */
@@ -20,6 +23,11 @@ typedef struct {
     double learning_rate, warmup_epochs;
     RateSchedule schedule;
     float label_smoothing;
+    const float *class_weights; /* NULL, or one for each of the model's outputs */
+
+    bool keep_best;   /* end on the weights of the epoch that did best on the validation split */
+    int32_t patience; /* end after so many epochs without a better one; 0: never */
+    LastBatch last_batch;
 
     const char *freeze;        /* NULL, or patterns between commas for the parameters that are not trained */
     float backbone_rate_scale; /* of the learning rate of all but the last layer; 0 counts as 1 */
@@ -35,7 +43,10 @@ typedef struct {
 /* A recipe laid over a training split. */
 typedef struct {
     Recipe recipe;
-    int32_t samples, global_batch;
+    int32_t samples, global_batch; /* of an epoch, and of a step */
+    int32_t split_samples;         /* more than `samples` if a last batch is dropped */
+    const int32_t *labels;         /* of the split, for a batch's class weights; NULL if it needs none */
+    int32_t label_count;
     int64_t epoch_steps, steps;
 } Schedule;
 

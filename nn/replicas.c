@@ -4,6 +4,8 @@
 #include "comm/ranks/roster.h"
 #include "runtime/stream.h"
 
+#include <string.h>
+
 Replicas replicas_plan(const DeviceSet *devices, int32_t batch, const int32_t *shares) {
     Replicas replicas = {.devices = devices, .own = devices_own(devices)};
     for (int rank = 0; rank < devices->count; rank++) {
@@ -105,43 +107,86 @@ void replicas_free(Replicas *replicas) {
 
 typedef struct {
     const Replicas *replicas;
-    int workers;
-    float *probabilities;
+    Scoring scoring;
+    int32_t global_batch;
+    size_t worker_rows;      /* how many rows a worker has in `predictions` */
+    Prediction *predictions; /* [workers][steps][most_rows][top] */
     StepMetrics metrics[MAX_DEVICES];
-} TestRun;
+} ScoringRun;
 
-static void fetch_probabilities(const Net *net, const StepState *state, float *probabilities) {
-    Binding binding = net_binding(net, &net->test);
-    size_t outputs = (size_t)net->spec.model->outputs, first = (size_t)(state->first_sample + state->first_position);
-    stream_download(net->stream, probabilities + first * outputs, bound(&binding, binding.graph->probabilities),
-                    (size_t)state->samples * outputs * sizeof(float));
+static Prediction *predictions_of(const ScoringRun *run, int rank, int64_t first_sample) {
+    size_t row =
+        (size_t)rank * run->worker_rows + (size_t)(first_sample / run->global_batch * run->replicas->most_rows);
+    return run->predictions + row * (size_t)run->scoring.top;
+}
+
+static void fetch_predictions(const Net *net, const Pass *pass, int32_t rows, int top, Prediction *predictions) {
+    Binding binding = net_binding(net, pass);
+    size_t outputs = (size_t)net->spec.model->outputs;
+    float *probabilities = NEW(float, (size_t)rows *outputs);
+    stream_download(net->stream, probabilities, bound(&binding, binding.graph->probabilities),
+                    (size_t)rows * outputs * sizeof(float));
+    for (size_t row = 0; row < (size_t)rows; row++)
+        predictions_choose(probabilities + row * outputs, (int)outputs, top, predictions + row * (size_t)top);
+    free(probabilities);
 }
 
 static void evaluate_shards(const Device *device, void *shared) {
-    TestRun *run = shared;
-    if (device->index >= run->workers) return;
-    const Replicas *replicas = run->replicas;
-    Net *net = replicas->nets[device->index];
-    Shard last = replicas->shards[run->workers - 1];
-    int32_t samples = net->spec.test->count, global_batch = last.first + last.rows;
+    ScoringRun *run = shared;
+    const Scoring *scoring = &run->scoring;
+    int rank = device->index;
+    if (rank >= scoring->workers) return;
+    Net *net = run->replicas->nets[rank];
+    const Pass *pass = scoring->split == net->spec.validation ? &net->validation : &net->test;
 
-    for (int64_t first = 0; first < samples; first += global_batch) {
-        StepState state = shard_state(replicas->shards[device->index], global_batch, first, samples);
+    for (int64_t first = 0; first < scoring->split->count; first += run->global_batch) {
+        StepState state = shard_state(run->replicas->shards[rank], run->global_batch, first, scoring->split->count);
         if (!state.samples) break;
-        net_begin(net, &net->test, &state);
-        net_compute(net, &net->test);
-        if (run->probabilities) fetch_probabilities(net, &state, run->probabilities);
+        net_begin(net, pass, &state);
+        net_compute(net, pass);
+        if (scoring->top) fetch_predictions(net, pass, state.samples, scoring->top, predictions_of(run, rank, first));
     }
-    stream_download(net->stream, &run->metrics[device->index], net->metrics, sizeof(StepMetrics));
+    stream_download(net->stream, &run->metrics[rank], net->metrics, sizeof(StepMetrics));
     CU(cuMemsetD8Async(address_of(net->metrics), 0, sizeof(StepMetrics), net->stream));
 }
 
-Evaluation replicas_evaluate(const Replicas *replicas, int workers, float *probabilities) {
-    TestRun run = {.replicas = replicas, .workers = workers, .probabilities = probabilities};
+/* From each worker's own order into the split's. */
+static Prediction *gather_predictions(const ScoringRun *run) {
+    size_t top = (size_t)run->scoring.top;
+    int32_t samples = run->scoring.split->count;
+    roster_gather(run->replicas->devices, run->predictions, run->worker_rows * top * sizeof(Prediction));
+    Prediction *ordered = NEW(Prediction, (size_t)samples * top);
+    for (int64_t first = 0; first < samples; first += run->global_batch)
+        for (int rank = 0; rank < run->scoring.workers; rank++) {
+            StepState state = shard_state(run->replicas->shards[rank], run->global_batch, first, samples);
+            if (!state.samples) break;
+            memcpy(ordered + (size_t)(first + state.first_position) * top, predictions_of(run, rank, first),
+                   (size_t)state.samples * top * sizeof *ordered);
+        }
+    return ordered;
+}
+
+Evaluation replicas_evaluate(const Replicas *replicas, const Scoring *scoring) {
+    const NetSpec *spec = &replicas_first_net(replicas)->spec;
+    const Split *split = scoring->split;
+    Shard last = replicas->shards[scoring->workers - 1];
+    ScoringRun run = {.replicas = replicas, .scoring = *scoring, .global_batch = last.first + last.rows};
+    if (scoring->classes) run.scoring.top = spec->label_sets ? scoring->classes : (int)larger(scoring->top, 1);
+    run.worker_rows = (size_t)(divide_up(split->count, run.global_batch) * replicas->most_rows);
+    run.predictions = NEW(Prediction, (size_t)replicas->devices->count * run.worker_rows * (size_t)run.scoring.top);
     devices_run(replicas->devices, evaluate_shards, &run);
+
     roster_gather(replicas->devices, run.metrics, sizeof *run.metrics);
     Tally total = {0};
-    for (int rank = 0; rank < workers; rank++) tally_add(&total, run.metrics[rank].tally);
-    return (Evaluation){total.loss / (double)total.samples, (double)total.correct / (double)total.samples,
-                        total.samples};
+    for (int rank = 0; rank < scoring->workers; rank++) tally_add(&total, run.metrics[rank].tally);
+    Evaluation result = evaluation_none();
+    result.samples = total.samples;
+    result.loss = total.loss / (double)total.samples;
+    result.accuracy = (double)total.correct / (double)total.samples;
+    result.top = run.scoring.top;
+    if (result.top) result.predictions = gather_predictions(&run);
+    if (scoring->classes)
+        evaluation_add_classes(&result, &(Answers){split->labels, split->stored, scoring->classes, spec->label_sets});
+    free(run.predictions);
+    return result;
 }

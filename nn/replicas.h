@@ -27,6 +27,12 @@ bool replicas_check_memory(const Replicas *replicas, const NetSpec *spec, Error 
 bool replicas_build(Replicas *replicas, const NetSpec *spec, Snapshot *start, Error *error);
 void replicas_free(Replicas *replicas);
 
-/* Runs the test pass over its whole split, shared among the first `workers` nets. `probabilities` is NULL unless they
- * were planned to keep them. */
-Evaluation replicas_evaluate(const Replicas *replicas, int workers, float *probabilities);
+typedef struct {
+    const Split *split; /* the nets' validation or test split */
+    int workers;        /* the first so many share it */
+    int top;            /* predictions to keep of each image. They cost a wait for each batch */
+    int classes;        /* if not 0, adds metrics for each class, and the predictions that those need */
+} Scoring;
+
+/* Runs a pass over its whole split. Every process gets the whole result. */
+Evaluation replicas_evaluate(const Replicas *replicas, const Scoring *scoring);

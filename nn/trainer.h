@@ -7,9 +7,12 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "nn/history.h"
+#include "nn/metrics.h"
 #include "nn/parameters.h"
 #include "nn/recipe.h"
 #include "nn/summary.h"
+#include "nn/weights.h"
 
 #include <stdatomic.h>
 
@@ -20,14 +23,6 @@ typedef struct {
     double learning_rate;     /* of the latest step */
     double images_per_second; /* since the last report */
 } ProgressReport;
-
-typedef struct {
-    int64_t step;
-    int32_t epoch, epochs;       /* from 1. The last one may be cut short by `steps` */
-    double loss, train_accuracy; /* means over the epoch's steps */
-    double test_accuracy;        /* NaN if it was not measured */
-    double seconds;              /* evaluation included */
-} EpochReport;
 
 typedef struct {
     Recipe recipe;
@@ -43,6 +38,9 @@ typedef struct {
     const char *init, *save, *checkpoint; /* paths, or NULL. Only the process of worker 0 writes */
     int64_t checkpoint_every;             /* in steps; 0: after each epoch. There is always one when the run ends */
     bool resume;
+    ClassNames init_classes;     /* if they are not those that `init` holds */
+    const SeenImages *inherited; /* what the data set was opened with, for the checkpoint; may be NULL */
+    bool class_metrics;          /* fill in the result's `test` */
 
     /* May be NULL. Once it is true, as after a signal, the run checkpoints and ends within a few steps. */
     const atomic_bool *stop;
@@ -57,16 +55,18 @@ typedef struct {
     int32_t global_batch, epochs;
     int64_t steps, first_step; /* first_step is not 0 in a resumed run */
     int32_t shares[MAX_DEVICES];
-    bool batchnorm;            /* the model has it, and its groups are the shares */
-    const char *exchange;      /* such as "ring over peer copies" */
-    const char *renewed_layer; /* the last one, if `init` was trained on another number of classes; else NULL */
-    size_t device_bytes;       /* of the worker that needs most */
+    bool batchnorm;          /* the model has it, and its groups are the shares */
+    const char *exchange;    /* such as "ring over peer copies" */
+    Renewal renewal;         /* of the last layer of `init` */
+    int32_t dropped_samples; /* from each epoch, with its last batch */
+    size_t device_bytes;     /* of the worker that needs most */
 } TrainFacts;
 
 typedef struct {
     double images_per_second; /* of all workers, without the first steps, evaluation and checkpoints */
     double final_loss;        /* of the last step's global batch */
     double test_accuracy;     /* NaN if it was not measured */
+    Evaluation test;          /* for evaluation_free() */
     int workers;
     uint64_t replica_checksums[MAX_DEVICES];
     size_t peak_device_bytes;
@@ -74,7 +74,8 @@ typedef struct {
     double input_seconds;  /* for how many of them the worst-fed worker waited for its images */
     double decode_seconds; /* the part of that for decoders; the rest is for uploads */
     int64_t steps;         /* done so far, earlier runs included */
-    bool stopped;          /* by `stop`. Then `save` was not written */
+    bool out_of_patience;
+    bool stopped; /* by `stop`. Then `save` was not written */
 } TrainResult;
 
 typedef struct Trainer Trainer;
@@ -84,7 +85,14 @@ Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Data
                         const TrainOptions *options, Error *error);
 void trainer_free(Trainer *trainer);
 
+/* Has a data set opened so that it holds out the same images as the run that wrote this checkpoint did. The request
+ * then borrows `inherited`, which is for seen_free(). */
+bool checkpoint_read_selection(const WeightsFile *file, DataRequest *request, SeenImages *inherited, Error *error);
+
 const TrainFacts *trainer_facts(const Trainer *trainer);
+
+/* Earlier runs of the checkpoint included. The trainer adds the epochs, and on_progress() may add the losses. */
+History *trainer_history(Trainer *trainer);
 
 /* Once. Fails if the loss stops being finite, if the replicas drift apart or if a file cannot be written. */
 bool trainer_run(Trainer *trainer, TrainResult *result, Error *error);

@@ -9,9 +9,26 @@
 /* Fills the snapshot's first `parameters` parameters. Every tensor of the file must belong to the model. */
 bool weights_load(const WeightsFile *file, Snapshot *snapshot, int parameters, Error *error);
 
-/* How many parameters the file is good for: all, unless it was trained on another number of classes or has no
- * head. Then those before the last layer that has a matrix. */
-int weights_reusable(const WeightsFile *file, const Model *model);
+/* The names of a last layer's rows. Foreign weights have none. */
+typedef struct {
+    char *const *names;
+    int count;
+} ClassNames;
+
+/* What became of the last layer that has a matrix, when weights were loaded for other classes. */
+typedef struct {
+    const char *layer; /* NULL if it was loaded as it is */
+    int kept_classes;  /* those that the file knows by name, and whose rows were carried over */
+} Renewal;
+
+/* Fills a snapshot to train on from `file`, whose classes are `from`, for the classes `to`. Where those differ, or the
+ * file has no last layer, that layer is drawn from `seed`. */
+bool weights_load_for(const WeightsFile *file, ClassNames from, ClassNames to, uint64_t seed, Snapshot *snapshot,
+                      Renewal *renewal, Error *error);
+
+/* A checkpoint holds the weights of the best epoch beside the latest, as "conv1.weight:best". */
+bool weights_load_best(const WeightsFile *file, Snapshot *snapshot, Error *error);
+void weights_draft_best(Safetensors *draft, const Snapshot *snapshot);
 
 /* Adds the snapshot's arrays to a draft. That starts as {0}, and owns its tensors and its metadata's values. */
 void weights_draft(Safetensors *draft, const Snapshot *snapshot, int64_t steps);

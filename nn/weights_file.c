@@ -1,16 +1,22 @@
 #include "nn/weights_file.h"
 
+#include "base/file.h"
 #include "base/heap.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "cu/launch.h"
-#include "data/dataset.h"
 
 #include <float.h>
 #include <string.h>
 
+enum { MAX_NAMES_BYTES = 16 << 20 };
+
 static const char VERSION[] = "1";
 static const char VERSION_KEY[] = "ringtrain.version", MODEL_KEY[] = "ringtrain.model",
-                  CLASSES_KEY[] = "ringtrain.classes", MEAN_KEY[] = "ringtrain.mean", STD_KEY[] = "ringtrain.std";
+                  CLASSES_KEY[] = "ringtrain.classes", MEAN_KEY[] = "ringtrain.mean", STD_KEY[] = "ringtrain.std",
+                  FIT_KEY[] = "ringtrain.fit", PIXELS_KEY[] = "ringtrain.pixels",
+                  MULTI_LABEL_KEY[] = "ringtrain.multi_label", SEEN_KEY[] = "ringtrain.seen",
+                  DATA_KEY[] = "ringtrain.built_in_data";
 
 void weights_file_note(Safetensors *draft, const char *key, char *value) {
     *APPEND(draft->metadata, draft->metadata_count) = (Metadata){key, value};
@@ -48,15 +54,20 @@ static char *numbers_text(const float *numbers, int count) {
     return list_close(&list);
 }
 
-void weights_file_describe(Safetensors *draft, const Model *model, char *const *class_names, int class_count,
+void weights_file_describe(Safetensors *draft, const Model *model, const Dataset *dataset,
                            const Normalization *normalization) {
     int channels = model->input.c <= NORMALIZED_CHANNELS ? model->input.c : 1;
     weights_file_note(draft, "format", heap_format("pt"));
     weights_file_note(draft, VERSION_KEY, heap_copy(VERSION));
     weights_file_note(draft, MODEL_KEY, heap_copy(model->text));
-    weights_file_note(draft, CLASSES_KEY, names_text(class_names, class_count));
+    weights_file_note(draft, CLASSES_KEY, names_text(dataset->class_names, dataset->class_count));
     weights_file_note(draft, MEAN_KEY, numbers_text(normalization->mean, channels));
     weights_file_note(draft, STD_KEY, numbers_text(normalization->std, channels));
+    weights_file_note(draft, FIT_KEY, fit_format(dataset->fit));
+    weights_file_note(draft, PIXELS_KEY, conversion_to_text(&dataset->conversion));
+    if (dataset->label_sets) weights_file_note(draft, MULTI_LABEL_KEY, heap_copy("yes"));
+    if (dataset->built_in) weights_file_note(draft, DATA_KEY, heap_copy(dataset->built_in));
+    if (dataset->fingerprint) weights_file_note(draft, SEEN_KEY, seen_to_text(&dataset->seen));
 }
 
 static bool read_list(const WeightsFile *file, const char *key, JsonType type, int most, Json *list, Error *error) {
@@ -91,10 +102,25 @@ static bool read_channels(const WeightsFile *file, const char *key, double least
     return good || fail(error, "%s holds a number that is out of range", key);
 }
 
+static bool read_data_description(WeightsFile *file, Error *error) {
+    const Safetensors *contents = &file->contents;
+    const char *seen = safetensors_metadata(contents, SEEN_KEY);
+    file->has_fit = true;
+    file->multi_label = safetensors_metadata(contents, MULTI_LABEL_KEY);
+    file->built_in_data = safetensors_metadata(contents, DATA_KEY);
+    file->knows_images = seen;
+    if (!fit_parse(safetensors_metadata(contents, FIT_KEY), &file->fit, error))
+        return fail(error, "%s: %s", FIT_KEY, error->message);
+    if (!conversion_parse(safetensors_metadata(contents, PIXELS_KEY), &file->conversion, error))
+        return fail(error, "%s: %s", PIXELS_KEY, error->message);
+    return !seen || seen_parse(seen, &file->seen, error) || fail(error, "%s: %s", SEEN_KEY, error->message);
+}
+
 static bool read_description(WeightsFile *file, Error *error) {
     file->model_text = safetensors_metadata(&file->contents, MODEL_KEY);
-    file->has_normalization = true;
-    return read_classes(file, error) && read_channels(file, MEAN_KEY, -FLT_MAX, file->normalization.mean, error) &&
+    file->ours = file->has_normalization = true;
+    return read_data_description(file, error) && read_classes(file, error) &&
+           read_channels(file, MEAN_KEY, -FLT_MAX, file->normalization.mean, error) &&
            read_channels(file, STD_KEY, FLT_MIN, file->normalization.std, error);
 }
 
@@ -113,9 +139,46 @@ bool weights_file_open(const char *path, WeightsFile *file, Error *error) {
     return false;
 }
 
-void weights_file_close(WeightsFile *file) {
+static void forget_classes(WeightsFile *file) {
     for (int i = 0; i < file->class_count; i++) free(file->class_names[i]);
     free(file->class_names);
+    file->class_names = NULL;
+    file->class_count = 0;
+}
+
+static char *trimmed(char *line) {
+    line += strspn(line, " \t");
+    for (size_t end = strlen(line); end > 0 && strchr(" \t", line[end - 1]); end--) line[end - 1] = '\0';
+    return line;
+}
+
+/* Empty lines may only end the file, since a line's number is its class's. */
+static bool read_name_lines(WeightsFile *file, const char *path, char *rest, Error *error) {
+    for (int number = 1; rest; number++) {
+        const char *name = trimmed(text_cut_line(&rest));
+        if (!*name) continue;
+        if (number > file->class_count + 1) return fail(error, "%s:%d: the line is empty", path, file->class_count + 1);
+        if (number > MAX_CLASSES) return fail(error, "%s has more than %d lines", path, MAX_CLASSES);
+        *APPEND(file->class_names, file->class_count) = heap_copy(name);
+    }
+    return file->class_count || fail(error, "%s holds no class names", path);
+}
+
+bool weights_file_name_classes(WeightsFile *file, const char *path, Error *error) {
+    size_t size_bytes;
+    char *text = file_read(path, MAX_NAMES_BYTES, &size_bytes, error);
+    if (!text) return false;
+    forget_classes(file);
+    bool good = strlen(text) == size_bytes
+                    ? read_name_lines(file, path, text + (strncmp(text, "\uFEFF", 3) ? 0 : 3), error)
+                    : fail(error, "%s: save the class names as plain text in UTF-8", path);
+    free(text);
+    return good;
+}
+
+void weights_file_close(WeightsFile *file) {
+    forget_classes(file);
+    seen_free(&file->seen);
     safetensors_free(&file->contents);
     *file = (WeightsFile){0};
 }

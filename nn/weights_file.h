@@ -1,6 +1,7 @@
 /* Saved weights: safetensors in PyTorch's names and layouts. Ours also say how to use them; foreign ones do not. */
 #pragma once
 
+#include "data/dataset.h"
 #include "data/safetensors.h"
 #include "nn/model.h"
 
@@ -13,6 +14,15 @@ typedef struct {
     int class_count;
     bool has_normalization;
     Normalization normalization;
+
+    bool ours; /* ringtrain wrote it */
+    bool has_fit;
+    Fit fit;
+    PixelConversion conversion; /* if it is ours */
+    bool multi_label;
+    bool knows_images; /* false for foreign weights, and for those of release 0.1.0 */
+    SeenImages seen;
+    const char *built_in_data; /* "digits" or "synthetic" if it was trained on that, else NULL */
 } WeightsFile;
 
 /* Also opens checkpoints. Borrows `path`. After a failure there is nothing to close. */
@@ -29,8 +39,12 @@ const StoredTensor *weights_file_find(const WeightsFile *file, const char *name,
  * the count of class names, which may be 0. */
 int32_t weights_file_classes(const WeightsFile *file, const Model *model);
 
-/* Adds to a draft of nn/weights.h the metadata that weights_file_open() reads. */
-void weights_file_describe(Safetensors *draft, const Model *model, char *const *class_names, int class_count,
+/* Replaces the class names by the lines of a text file (--class-names). */
+bool weights_file_name_classes(WeightsFile *file, const char *path, Error *error);
+
+/* Adds to a draft of nn/weights.h the metadata that weights_file_open() reads. The set's `seen` goes in if it has a
+ * fingerprint. */
+void weights_file_describe(Safetensors *draft, const Model *model, const Dataset *dataset,
                            const Normalization *normalization);
 
 /* One entry of a draft's metadata. Borrows the key, and takes over the value, which is from the heap. */

@@ -50,6 +50,8 @@ static const Option data_table[] = {
     {"label-column", "NAME[,NAME...]",
      "The table's column of labels, by title or number; or a column of 0 and 1 for each class",
      FIELD(JobFlags, label_columns)},
+    {"multi-label", NULL, "An image may have any number of classes. Default: as the weights were trained",
+     FIELD(JobFlags, multi_label)},
     {"skip-bad-images", NULL, "Leave out and count the images that do not decode, instead of stopping",
      FIELD(JobFlags, skip_bad_images)},
     {"stream", NULL, "Decode images batch by batch, even if all would fit in memory", FIELD(JobFlags, stream)},

@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     const char *model, *data, *labels, *label_columns;
-    bool skip_bad_images, stream, no_fusion;
+    bool multi_label, skip_bad_images, stream, no_fusion;
     WantedPrecision precision;
     ChannelValues mean, std;
     Fit fit;

@@ -2,29 +2,20 @@
 #pragma once
 
 #include "cli/job.h"
+#include "cli/report/log.h"
 #include "cli/report/progress.h"
 #include "cli/report/table.h"
 #include "runtime/telemetry.h"
-
-/* The loss curve has the same size however long the run is. */
-enum { LOSS_BINS = 400 };
-
-typedef struct {
-    int64_t last_step;
-    double sum;
-    int count;
-} LossBin;
 
 typedef struct {
     const Job *job;
     const TrainOptions *options;
     const TrainFacts *facts;
+    History *history;
 
     /* Kept while the trainer runs. */
     ProgressLine line;
-    LossBin losses[LOSS_BINS];
-    EpochReport *epochs;
-    int epoch_count;
+    RunLog log;
 
     /* Filled in by the caller afterwards. */
     TrainResult result;
@@ -36,12 +27,13 @@ typedef struct {
 /* Has the trainer call the report, which must stay where it is. */
 void train_report_listen(TrainReport *report, TrainOptions *options);
 
-/* Once `facts` is set. Prints the banner to stderr, and starts the clock of the progress line. */
+/* Once `facts` and `history` are set. Prints the banner to stderr, and starts the clock of the progress line. */
 void train_report_begin(TrainReport *report);
 void train_report_free(TrainReport *report);
 
 void train_report_print_banner(const TrainReport *report, FILE *file);
 void train_report_print(const TrainReport *report, FILE *file);
+void train_report_print_scores(const TrainReport *report, FILE *file);
 void train_report_print_json(const TrainReport *report);
 bool train_report_write_page(const TrainReport *report, const char *path, Error *error);
 

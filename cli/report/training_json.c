@@ -1,6 +1,8 @@
 /* The results of training, for scripts. */
 #include "cli/report/training.h"
 
+#include "cli/report/classes.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -21,17 +23,18 @@ static void write_workers(const TrainReport *report, JsonWriter *json) {
 
 static void write_epochs(const TrainReport *report, JsonWriter *json) {
     json_open_array(json, "epochs");
-    for (int i = 0; i < report->epoch_count; i++) {
-        const EpochReport *epoch = &report->epochs[i];
+    for (int i = 0; i < report->history->epoch_count; i++) {
+        const EpochReport *epoch = &report->history->epochs[i];
         json_open_object(json, NULL);
-        json_integer(json, "epoch", epoch->epoch);
-        json_number(json, "loss", epoch->loss);
-        json_number(json, "train_accuracy", epoch->train_accuracy);
-        json_number(json, "test_accuracy", epoch->test_accuracy);
-        json_number(json, "seconds", epoch->seconds);
+        json_integer(json, "epoch", (int64_t)epoch->epoch);
+        json_integer(json, "step", (int64_t)epoch->step);
+        for (int field = 2; EPOCH_FIELDS[field]; field++)
+            json_number(json, EPOCH_FIELDS[field], epoch_field(epoch, field));
         json_close(json);
     }
     json_close(json);
+    if (report->history->best_epoch) json_integer(json, "best_epoch", report->history->best_epoch);
+    else json_null(json, "best_epoch");
 }
 
 static void write_cards(const TrainReport *report, JsonWriter *json) {
@@ -69,6 +72,7 @@ void train_report_print_json(const TrainReport *report) {
     json_number(&json, "decode_wait_seconds", result->decode_seconds);
     json_bool(&json, "input_bound", train_report_input_bound(report));
     write_epochs(report, &json);
+    classes_write_json(&report->job->dataset, &result->test, &json);
     write_cards(report, &json);
     if (report->profile.operation_count) {
         Table table = train_report_profile(report);

@@ -4,6 +4,7 @@
 #include "base/heap.h"
 #include "base/phrase.h"
 #include "cli/report/banner.h"
+#include "cli/report/classes.h"
 #include "cli/report/figure.h"
 
 #include <inttypes.h>
@@ -11,21 +12,30 @@
 
 static void on_progress(const ProgressReport *progress, void *listener) {
     TrainReport *report = listener;
-    LossBin *bin = &report->losses[smaller(progress->step * LOSS_BINS / progress->steps, LOSS_BINS - 1)];
-    *bin = (LossBin){progress->step, bin->sum + progress->loss, bin->count + 1};
+    history_add_loss(report->history, progress->step, progress->steps, progress->loss, progress->learning_rate);
+    run_log_update(&report->log, report->history, false);
     progress_show(
         &report->line, (double)(progress->step - report->facts->first_step), (double)(progress->steps - progress->step),
         "epoch %d/%d  step %" PRId64 "/%" PRId64 "  loss %.4f  %s images/s", progress->epoch, progress->epochs,
         progress->step, progress->steps, progress->loss, grouped(llround(progress->images_per_second)).text);
 }
 
+static void print_percent(const char *name, double share) {
+    if (!isnan(share)) fprintf(stderr, "  %s %.2f%%", name, 100 * share);
+}
+
 static void on_epoch(const EpochReport *epoch, void *listener) {
     TrainReport *report = listener;
-    *APPEND(report->epochs, report->epoch_count) = *epoch;
+    run_log_update(&report->log, report->history, false);
     progress_clear(&report->line);
-    fprintf(stderr, "epoch %d/%d  loss %.4f  train accuracy %.2f%%", epoch->epoch, epoch->epochs, epoch->loss,
-            100 * epoch->train_accuracy);
-    if (!isnan(epoch->test_accuracy)) fprintf(stderr, "  test accuracy %.2f%%", 100 * epoch->test_accuracy);
+    fprintf(stderr, "epoch %.0f/%d  loss %.4f", epoch->epoch, report->facts->epochs, epoch->loss);
+    print_percent("train accuracy", epoch->train_accuracy);
+    print_percent("test accuracy", epoch->test_accuracy);
+    if (isnan(epoch->test_accuracy)) {
+        print_percent("validation accuracy", epoch->validation_accuracy);
+        print_percent("balanced", epoch->validation_balanced_accuracy);
+        print_percent("mAP", epoch->validation_mean_average_precision);
+    }
     fprintf(stderr, "  %s\n", duration(epoch->seconds).text);
 }
 
@@ -46,6 +56,9 @@ static void print_batch(const TrainFacts *facts, const TrainOptions *options, in
     if (even) banner_line(file, "batch size", "%d per worker, %d global", facts->shares[0], facts->global_batch);
     else banner_line(file, "batch size", "%d global, as --shares %s", facts->global_batch, shares);
 
+    if (facts->dropped_samples)
+        banner_line(file, "", "each epoch drops its last batch, of %d image%s", facts->dropped_samples,
+                    plural(facts->dropped_samples));
     if (!facts->batchnorm) return;
     if (even) banner_line(file, "", "BatchNorm's statistics are per worker, in groups of %d", facts->shares[0]);
     else banner_line(file, "", "BatchNorm's statistics are per worker, so its groups are these shares");
@@ -62,6 +75,9 @@ static void print_recipe(const Recipe *recipe, FILE *file) {
     fputs(schedules[recipe->schedule], file);
     if (recipe->warmup_epochs) fprintf(file, ", warm-up epochs %g", recipe->warmup_epochs);
     if (recipe->label_smoothing) fprintf(file, ", label smoothing %g", recipe->label_smoothing);
+    if (recipe->class_weights) fputs(", class weights", file);
+    if (recipe->keep_best) fputs(", keep best", file);
+    if (recipe->patience) fprintf(file, ", patience %d", recipe->patience);
     if (recipe->augment & AUGMENT_RESIZED_CROP) fputs(", resized crop", file);
     if (recipe->augment & AUGMENT_CROP) fputs(", crop", file);
     if (recipe->augment & AUGMENT_FLIP) fputs(", flip", file);
@@ -73,17 +89,21 @@ static void print_start(const TrainReport *report, FILE *file) {
     const TrainOptions *options = report->options;
     if (facts->first_step)
         banner_line(file, "start", "resuming %s after step %s", options->checkpoint, grouped(facts->first_step).text);
-    else if (facts->renewed_layer)
+    else if (facts->renewal.layer)
         banner_line(file, "start", "the weights of %s, but layer %s is renewed for %d classes", options->init,
-                    facts->renewed_layer, report->job->dataset.class_count);
+                    facts->renewal.layer, report->job->dataset.class_count);
     else if (options->init) banner_line(file, "start", "the weights of %s", options->init);
     else if (options->resume) banner_line(file, "start", "afresh: %s does not exist yet", options->checkpoint);
+    if (facts->renewal.kept_classes)
+        banner_line(file, "", "%d of them the weights know by name, and those keep their rows",
+                    facts->renewal.kept_classes);
 }
 
 void train_report_print_banner(const TrainReport *report, FILE *file) {
     const Job *job = report->job;
     const TrainFacts *facts = report->facts;
     job_print_banner(job, file);
+    classes_print_counts(&job->dataset, file);
     print_batch(facts, report->options, job->devices.count, file);
     if (job->devices.count > 1) banner_line(file, "exchange", "%s", facts->exchange);
     print_recipe(&report->options->recipe, file);
@@ -97,11 +117,14 @@ void train_report_begin(TrainReport *report) {
     train_report_print_banner(report, stderr);
     job_warn_if_slow(report->job, stderr);
     fputc('\n', stderr);
+    run_log_update(&report->log, report->history, false);
     report->line = progress_start();
 }
 
 void train_report_free(TrainReport *report) {
-    free(report->epochs);
+    if (report->history) run_log_update(&report->log, report->history, true);
+    run_log_close(&report->log);
+    evaluation_free(&report->result.test);
     free(report->cards);
     summary_free(&report->profile);
 }

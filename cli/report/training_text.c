@@ -1,7 +1,10 @@
 /* The results of training, for people. */
 #include "cli/report/training.h"
 
+#include "base/heap.h"
+#include "base/utf8.h"
 #include "cli/report/banner.h"
+#include "cli/report/classes.h"
 #include "cli/report/figure.h"
 
 #include <inttypes.h>
@@ -75,6 +78,24 @@ static void print_input_wait(const TrainResult *result, FILE *file) {
                      : "uploaded; a faster PCIe link, or a set that stays on the GPU,");
 }
 
+void train_report_print_scores(const TrainReport *report, FILE *file) {
+    const TrainResult *result = &report->result;
+    int32_t best = report->history->best_epoch, patience = report->options->recipe.patience;
+    if (result->out_of_patience)
+        fprintf(file, "ended early, after %d epoch%s without a better one\n", patience, plural(patience));
+    if (best)
+        fprintf(file, "best on the validation split: epoch %d%s\n", best,
+                report->options->recipe.keep_best ? ", whose weights are kept" : "");
+    classes_print_summary(&report->job->dataset, &result->test, file);
+    if (!isnan(result->test_accuracy)) fprintf(file, "test accuracy: %.2f%%\n", 100 * result->test_accuracy);
+}
+
+static void print_saved(const char *path, FILE *file) {
+    char *plain = utf8_make_plain(heap_copy(path));
+    fprintf(file, "saved: %s\n", plain);
+    free(plain);
+}
+
 void train_report_print(const TrainReport *report, FILE *file) {
     const TrainResult *result = &report->result;
     int64_t steps = result->steps - report->facts->first_step;
@@ -86,9 +107,9 @@ void train_report_print(const TrainReport *report, FILE *file) {
     free(devices);
     for (int i = 0; i < report->card_count; i++) print_card(&report->cards[i], file);
     if (train_report_input_bound(report)) print_input_wait(result, file);
-    if (report->options->save) fprintf(file, "saved: %s\n", report->options->save);
+    if (report->options->save) print_saved(report->options->save, file);
     print_replicas(result, file);
     if (steps) fprintf(file, "final loss: %.4f\n", result->final_loss);
-    if (!isnan(result->test_accuracy)) fprintf(file, "test accuracy: %.2f%%\n", 100 * result->test_accuracy);
+    train_report_print_scores(report, file);
     fprintf(file, "total images/sec: %.2f\n", result->images_per_second);
 }

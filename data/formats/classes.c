@@ -6,19 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
-int compare_names(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
-
 static bool refuse_name(const char *name, const char *owner, char *const *names, int count, Error *error) {
     Suggestion suggestion = {.typed = name};
     for (int i = 0; i < count; i++) suggestion_consider(&suggestion, names[i]);
     return fail(error, "%s has no class '%s'%s", owner, name, suggestion.advice);
-}
-
-bool classes_find(const Dataset *dataset, const char *name, int32_t *label, Error *error) {
-    char **found = bsearch(&name, dataset->class_names, (size_t)dataset->class_count, sizeof name, compare_names);
-    if (!found) return refuse_name(name, "the training split", dataset->class_names, dataset->class_count, error);
-    *label = (int32_t)(found - dataset->class_names);
-    return true;
 }
 
 void classes_free(Dataset *dataset) {
@@ -44,49 +35,98 @@ static bool only_numbered(char *const *names, int count) {
 }
 
 static int compare_places(const void *a, const void *b) {
-    return compare_names(*(char *const *const *)a, *(char *const *const *)b);
+    return strcmp(**(char *const *const *)a, **(char *const *const *)b);
 }
 
-/* For each of the set's classes, the model's of the same name, or -1. For free(). */
-static int32_t *find_in_model(const DataRequest *request, const Dataset *dataset) {
-    size_t count = (size_t)request->class_count;
-    char *const **sorted = heap_alloc(count, sizeof *sorted);
-    for (size_t i = 0; i < count; i++) sorted[i] = &request->class_names[i];
-    qsort(sorted, count, sizeof *sorted, compare_places);
-    int32_t *labels = NEW(int32_t, dataset->class_count);
-    for (int i = 0; i < dataset->class_count; i++) {
-        char *const *name = &dataset->class_names[i], *const **found =
-                                                          bsearch(&name, sorted, count, sizeof *sorted, compare_places);
-        labels[i] = found ? (int32_t)(*found - request->class_names) : -1;
+int32_t *classes_places(char *const *names, int count, char *const *known, int known_count) {
+    char *const **sorted = heap_alloc((size_t)known_count, sizeof *sorted);
+    for (int i = 0; i < known_count; i++) sorted[i] = &known[i];
+    qsort(sorted, (size_t)known_count, sizeof *sorted, compare_places);
+    int32_t *places = NEW(int32_t, count);
+    for (int i = 0; i < count; i++) {
+        char *const *name = &names[i];
+        char *const **found = bsearch(&name, sorted, (size_t)known_count, sizeof *sorted, compare_places);
+        places[i] = found ? (int32_t)(*found - known) : -1;
+        if (found && ((found > sorted && !compare_places(found, found - 1)) ||
+                      (found + 1 < sorted + known_count && !compare_places(found, found + 1))))
+            places[i] = NAMED_TWICE;
     }
     free(sorted);
-    return labels;
+    return places;
 }
 
-/* Relabels the set, unless it has an image of a class that the model lacks. Then it returns that class's name. */
-static const char *match_by_name(const DataRequest *request, Dataset *dataset) {
-    int32_t *labels = find_in_model(request, dataset);
-    const char *unknown = NULL;
-    Split *splits[] = {&dataset->train, &dataset->test};
-    for (int s = 0; s < 2; s++)
-        for (int32_t i = 0; i < splits[s]->stored && !unknown; i++)
-            if (labels[splits[s]->labels[i]] < 0) unknown = dataset->class_names[splits[s]->labels[i]];
-    for (int s = 0; s < 2 && !unknown; s++)
-        for (int32_t i = 0; i < splits[s]->stored; i++) splits[s]->labels[i] = labels[splits[s]->labels[i]];
-    free(labels);
-    return unknown;
+/* The class of an image that the model lacks, or NULL. */
+static const char *find_unknown(Dataset *dataset, const int32_t *in_model) {
+    size_t classes = (size_t)dataset->class_count;
+    for (size_t i = 0; i < dataset->label_set_count * classes; i++)
+        if (dataset->label_sets[i] && in_model[i % classes] < 0) return dataset->class_names[i % classes];
+    for (int s = 0; s < SPLITS && !dataset->label_sets; s++) {
+        const Split *split = dataset_split(dataset, s);
+        for (int32_t i = 0; i < split->stored; i++)
+            if (in_model[split->labels[i]] < 0) return dataset->class_names[split->labels[i]];
+    }
+    return NULL;
+}
+
+static void relabel(Dataset *dataset, const int32_t *in_model, size_t model_classes) {
+    for (int s = 0; s < SPLITS && !dataset->label_sets; s++) {
+        Split *split = dataset_split(dataset, s);
+        for (int32_t i = 0; i < split->stored; i++) split->labels[i] = in_model[split->labels[i]];
+    }
+    if (!dataset->label_sets) return;
+    size_t classes = (size_t)dataset->class_count;
+    uint8_t *sets = heap_alloc((size_t)dataset->label_set_count, model_classes);
+    for (size_t i = 0; i < dataset->label_set_count * classes; i++)
+        if (dataset->label_sets[i]) sets[i / classes * model_classes + (size_t)in_model[i % classes]] = 1;
+    free(dataset->label_sets);
+    dataset->label_sets = sets;
+}
+
+/* Whether the names sort differently as text and by the numbers in them, as "c10" and "c2" do. */
+static bool has_two_orders(const Dataset *dataset) {
+    for (int i = 1; i < dataset->class_count; i++) {
+        const char *before = dataset->class_names[i - 1], *after = dataset->class_names[i];
+        if (strcmp(before, after) > 0 || strverscmp(before, after) > 0) return true;
+    }
+    return false;
+}
+
+/* A model whose classes have no names. Labels that are numbers in an array are its outputs. Names can only be taken
+ * in sorted order, as torchvision numbers folders, and only if there is one for each output and one way to sort them.
+ */
+static bool check_order(const DataRequest *request, bool named, const Dataset *dataset, Error *error) {
+    const char *advice = "give --class-names FILE, with the class of each output on a line of its own";
+    int count = dataset->class_count, outputs = request->class_count;
+    if (count > outputs) return fail(error, "it has %d classes, but the model has %d", count, outputs);
+    if (!named || (outputs <= 10 && !dataset->label_sets && only_numbered(dataset->class_names, count))) return true;
+    if (count < outputs)
+        return fail(error, "it has %d classes, and the weights do not say which of their %d those are; %s", count,
+                    outputs, advice);
+    return !has_two_orders(dataset) || fail(error,
+                                            "its classes sort in one way as numbers and in another as text, and the "
+                                            "weights do not say which they follow; %s",
+                                            advice);
 }
 
 /* Numbers are names too: folders called 0 to 11 sort as 0, 1, 10, 11, 2. Where one side has only numbers that the other
  * does not know, the classes can still be the same ones in the same order. */
 static bool match_model(const DataRequest *request, bool named, Dataset *dataset, Error *error) {
-    const char *unknown = match_by_name(request, dataset);
+    int32_t *in_model =
+        classes_places(dataset->class_names, dataset->class_count, request->class_names, request->class_count);
+    const char *unknown = find_unknown(dataset, in_model);
+    bool ambiguous = false;
+    for (int i = 0; i < dataset->class_count && !ambiguous; i++)
+        if (in_model[i] == NAMED_TWICE) ambiguous = true, unknown = dataset->class_names[i];
+    if (!unknown) relabel(dataset, in_model, (size_t)request->class_count);
+    free(in_model);
     if (!unknown) return true;
-    int count = dataset->class_count;
-    if (named && !(count == request->class_count && only_numbered(request->class_names, count)))
+    if (ambiguous)
+        return fail(error, "the model has two classes called '%s'; tell them apart in --class-names FILE", unknown);
+
+    bool model_named = !only_numbered(request->class_names, request->class_count);
+    if (named && model_named)
         return refuse_name(unknown, "the model", request->class_names, request->class_count, error);
-    if (count > request->class_count)
-        return fail(error, "it has %d classes, but the model has %d", count, request->class_count);
+    if (!check_order(request, named, dataset, error)) return false;
     dataset_note(dataset, "classes are matched by their order, so '%s' is the model's '%s'", dataset->class_names[0],
                  request->class_names[0]);
     return true;
@@ -94,13 +134,10 @@ static bool match_model(const DataRequest *request, bool named, Dataset *dataset
 
 bool classes_settle(const DataRequest *request, Dataset *dataset, Error *error) {
     bool named = dataset->class_count > 0;
-    if (!named) {
-        number_classes(&dataset->train, dataset);
-        number_classes(&dataset->test, dataset);
-    }
+    for (int i = 0; !named && i < SPLITS; i++) number_classes(dataset_split(dataset, i), dataset);
     if (dataset->class_count > MAX_CLASSES)
         return fail(error, "%d classes are over the limit of %d", dataset->class_count, MAX_CLASSES);
-    if (!request->class_names) return true;
+    if (!request->class_names) return !request->class_count || check_order(request, named, dataset, error);
     if (!match_model(request, named, dataset, error)) return false;
 
     classes_free(dataset);
@@ -119,6 +156,7 @@ static void note_some(Dataset *dataset, const int32_t *images, int32_t wanted, c
 }
 
 void classes_note_rare(Dataset *dataset) {
+    if (dataset->label_sets) return;
     int32_t *images = NEW(int32_t, dataset->class_count), most = 0;
     for (int32_t i = 0; i < dataset->train.stored; i++)
         if (++images[dataset->train.labels[i]] > most) most++;

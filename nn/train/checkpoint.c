@@ -13,7 +13,9 @@
 #include <string.h>
 
 static const char STEP_KEY[] = "checkpoint.step", EPOCH_KEY[] = "checkpoint.epoch", SAMPLE_KEY[] = "checkpoint.sample",
-                  LOSS_KEY[] = "checkpoint.loss", SHARES_KEY[] = "checkpoint.shares";
+                  LOSS_KEY[] = "checkpoint.loss", SHARES_KEY[] = "checkpoint.shares",
+                  HISTORY_KEY[] = "checkpoint.history", IMAGES_KEY[] = "recipe.images",
+                  INHERITED_KEY[] = "checkpoint.inherited", SKIPPED_KEY[] = "checkpoint.skipped-first";
 
 static uint64_t hash_normalization(const Normalization *normalization, int32_t channels) {
     size_t bytes = (channels <= NORMALIZED_CHANNELS ? (size_t)channels : 1) * sizeof(float);
@@ -47,8 +49,14 @@ static Settings settings_of(const Trainer *trainer) {
     const Optimizer *optimizer = &recipe->optimizer;
     unsigned long long normalization = hash_normalization(&recipe->normalization, trainer->model->input.c);
     Settings all = {0};
-    add(&all, "recipe.data", "data set", NULL, "%d images in %d classes", trainer->schedule.samples,
-        trainer->dataset->class_count);
+    const Dataset *dataset = trainer->dataset;
+    /* The fingerprint is from before bad images are skipped, so a run that met one can go on without it. */
+    if (dataset->fingerprint)
+        add(&all, IMAGES_KEY, "data set: its images or their labels have changed", NULL, "#%016llx",
+            (unsigned long long)dataset->fingerprint);
+    else
+        add(&all, "recipe.data", "data set", NULL, "%d images in %d classes", dataset->train.count,
+            dataset->class_count);
     add(&all, "recipe.normalization", "--mean, --std or data set", NULL, "#%016llx", normalization);
     add(&all, "recipe.optimizer", "--optimizer", "sgd", "%s", optimizer->adamw ? "adamw" : "sgd");
     add(&all, "recipe.lr", "--lr", NULL, "%g", recipe->learning_rate);
@@ -69,6 +77,14 @@ static Settings settings_of(const Trainer *trainer) {
     add(&all, "recipe.clip-grad", "--clip-grad", "0", "%g", recipe->clip_norm);
     add(&all, "recipe.accumulate", "--accumulate", "1", "%d", recipe->accumulate);
     add(&all, "recipe.ema", "--ema", "0", "%.7g", optimizer->ema_decay);
+    add(&all, "recipe.last-batch", "--drop-last", "#0", "#%d", recipe->last_batch);
+    add(&all, "recipe.keep", "--keep", "last", "%s", recipe->keep_best ? "best" : "last");
+    add(&all, "recipe.validation", "--patience", "#0", "#%d", dataset->carved_validation);
+    size_t weights_bytes = recipe->class_weights ? (size_t)trainer->model->outputs * sizeof(float) : 0;
+    add(&all, "recipe.class-weights", "--class-weights", "#0", "#%llx",
+        (unsigned long long)hash_add(0, recipe->class_weights, weights_bytes));
+    add(&all, "recipe.fit", "--fit", "#0 0 0", "#%d %d %g", dataset->fit.mode, dataset->fit.interpolation,
+        dataset->fit.crop_share);
     return all;
 }
 
@@ -92,6 +108,10 @@ bool checkpoint_write(Trainer *trainer, Error *error) {
     weights_file_note(&draft, SAMPLE_KEY, heap_format("%d", trainer->position.sample));
     weights_file_note(&draft, LOSS_KEY, heap_format("%.17g", trainer->progress.last_loss));
     weights_file_note(&draft, SHARES_KEY, shares_text(trainer->facts.shares, trainer->devices->count));
+    weights_file_note(&draft, HISTORY_KEY, history_to_text(&trainer->history));
+    if (trainer->best.model) weights_draft_best(&draft, &trainer->best);
+    if (trainer->options.inherited) weights_file_note(&draft, INHERITED_KEY, seen_to_text(trainer->options.inherited));
+    if (trainer->dataset->skipped_first) weights_file_note(&draft, SKIPPED_KEY, heap_copy("yes"));
     Settings settings = settings_of(trainer);
     for (int i = 0; i < settings.count; i++)
         weights_file_note(&draft, settings.items[i].key, heap_copy(settings.items[i].value));
@@ -148,7 +168,7 @@ static bool read_position(Trainer *trainer, const WeightsFile *file, Error *erro
     Position *position = &trainer->position;
     return text_to_integer(entry(file, STEP_KEY), 0, INT64_MAX / 4, &position->step, error) &&
            text_to_int(entry(file, EPOCH_KEY), 0, INT32_MAX / 2, &position->epoch, error) &&
-           text_to_int(entry(file, SAMPLE_KEY), 0, trainer->schedule.samples - 1, &position->sample, error) &&
+           text_to_int(entry(file, SAMPLE_KEY), 0, MAX_SAMPLES, &position->sample, error) &&
            text_to_real(entry(file, LOSS_KEY), -INFINITY, INFINITY, &trainer->progress.last_loss, error);
 }
 
@@ -182,6 +202,21 @@ bool checkpoint_resume(Trainer *trainer, const WeightsFile *file, Error *error) 
     if (!check_classes(trainer->dataset, file, error) || !check_settings(trainer, file, error) ||
         !check_model(trainer, file, error))
         return false;
-    return (read_position(trainer, file, error) && read_shares(trainer, file, error)) ||
+    const char *history = safetensors_metadata(&file->contents, HISTORY_KEY);
+    if (!read_position(trainer, file, error) || !read_shares(trainer, file, error) ||
+        (history && !history_parse(history, &trainer->history, error)))
+        return fail(error, "%s has damaged metadata: %s", file->path, error->message);
+
+    /* Skipped images or another batch size can make an epoch shorter than it was. */
+    if (trainer->position.sample >= trainer->schedule.samples)
+        trainer->position = (Position){trainer->position.step, trainer->position.epoch + 1, 0};
+    return true;
+}
+
+bool checkpoint_read_selection(const WeightsFile *file, DataRequest *request, SeenImages *inherited, Error *error) {
+    request->identify = *entry(file, IMAGES_KEY);
+    request->skip_last = request->identify && !*entry(file, SKIPPED_KEY);
+    request->seen = inherited;
+    return seen_parse(entry(file, INHERITED_KEY), inherited, error) ||
            fail(error, "%s has damaged metadata: %s", file->path, error->message);
 }

@@ -24,11 +24,17 @@ static int64_t next_interval_steps(const Trainer *trainer) {
     return every ? smaller(steps, every - position.step % every) : steps;
 }
 
-static bool run_interval(Trainer *trainer, Error *error) {
+/* One of no steps still takes the replicas' checksums. */
+static bool run_interval(Trainer *trainer, int64_t steps, Error *error) {
     Progress *progress = &trainer->progress;
-    progress_start_interval(progress, trainer->position, next_interval_steps(trainer));
+    OpenEpoch *open = &trainer->history.open;
+    double started = provider->now();
+    progress->tally = open->tally;
+    progress_start_interval(progress, trainer->position, steps);
     devices_run(trainer->devices, run_interval_on, trainer);
     progress_end_interval(progress);
+    open->tally = progress->tally;
+    if (steps) open->training_seconds += provider->now() - started;
     trainer->position = schedule_advance(&trainer->schedule, trainer->position, progress->steps);
     if (progress->failed) *error = progress->failure;
     return !progress->failed && (!trainer->communicator || communicator_verify(trainer->communicator, error));
@@ -51,26 +57,70 @@ static void share_statistics(const Trainer *trainer) {
     free(statistics);
 }
 
-static double evaluate(Trainer *trainer) {
-    if (!replicas_first_net(&trainer->replicas)->spec.test) return NAN;
+/* Of a split that is NULL, nothing. */
+static Evaluation evaluate(Trainer *trainer, const Split *split, bool by_class) {
+    if (!split) return evaluation_none();
     int workers = trainer->options.exchange.sync == SYNC_NONE ? 1 : trainer->devices->count;
     if (workers > 1 && trainer->schedule.recipe.optimizer.ema_decay > 0) trainer_gather(trainer);
     if (workers > 1 && trainer->parameters.values > trainer->parameters.first_statistic) share_statistics(trainer);
-    return replicas_evaluate(&trainer->replicas, workers, NULL).accuracy;
+    return replicas_evaluate(&trainer->replicas,
+                             &(Scoring){split, workers, .classes = by_class ? trainer->dataset->class_count : 0});
 }
 
-static void report_epoch(Trainer *trainer, double test_accuracy, double seconds) {
-    Tally tally = trainer->progress.tally;
-    EpochReport report = {.step = trainer->position.step,
-                          .epoch = trainer->progress.start.epoch + 1,
-                          .epochs = trainer->facts.epochs,
-                          .loss = tally.loss / (double)tally.samples,
-                          .train_accuracy = (double)tally.correct / (double)tally.samples,
-                          .test_accuracy = test_accuracy,
-                          .seconds = seconds};
-    if (trainer->options.on_epoch && trainer->progress.steps)
-        trainer->options.on_epoch(&report, trainer->options.listener);
-    trainer->progress.tally = (Tally){0};
+static const NetSpec *spec_of(const Trainer *trainer) { return &replicas_first_net(&trainer->replicas)->spec; }
+
+static void note_validation(EpochReport *report, const Evaluation *validation) {
+    report->validation_loss = validation->loss;
+    report->validation_accuracy = validation->accuracy;
+    report->validation_balanced_accuracy = validation->balanced_accuracy;
+    report->validation_mean_average_precision = validation->mean_average_precision;
+}
+
+static void validate(Trainer *trainer, EpochReport *report) {
+    Evaluation validation = evaluate(trainer, spec_of(trainer)->validation, true);
+    note_validation(report, &validation);
+    if (history_consider(&trainer->history, (int32_t)report->epoch, evaluation_merit(&validation), validation.loss) &&
+        trainer->options.recipe.keep_best)
+        trainer_keep_best(trainer);
+    evaluation_free(&validation);
+}
+
+/* Without a validation split, the test split is watched in its place, but it chooses nothing. */
+static void watch_test(Trainer *trainer, EpochReport *report, bool finished, Evaluation *test) {
+    bool stands_in = trainer->dataset->test_is_validation;
+    Evaluation score =
+        evaluate(trainer, spec_of(trainer)->test, stands_in || (finished && trainer->options.class_metrics));
+    Evaluation none = evaluation_none();
+    report->test_accuracy = score.accuracy;
+    note_validation(report, stands_in ? &score : &none);
+    if (finished) *test = score;
+    else evaluation_free(&score);
+}
+
+/* Does nothing if the epoch has been reported. A checkpoint is written before this, so a resumed run may start here. */
+static void close_epoch(Trainer *trainer, bool finished, TrainResult *result) {
+    History *history = &trainer->history;
+    OpenEpoch open = history->open;
+    if (!open.tally.samples) return;
+    double started = provider->now(), samples = (double)open.tally.samples;
+    EpochReport report = {.epoch = trainer->position.epoch + (trainer->position.sample > 0),
+                          .step = (double)trainer->position.step,
+                          .loss = open.tally.loss / samples,
+                          .train_accuracy = (double)open.tally.correct / samples,
+                          .test_accuracy = NAN,
+                          .images_per_second = samples / open.training_seconds};
+    if (spec_of(trainer)->validation) validate(trainer, &report);
+    else watch_test(trainer, &report, finished, &result->test);
+    report.seconds = open.training_seconds + (provider->now() - started);
+
+    *APPEND(history->epochs, history->epoch_count) = report;
+    history->open = (OpenEpoch){0};
+    if (trainer->options.on_epoch) trainer->options.on_epoch(&report, trainer->options.listener);
+}
+
+static bool out_of_patience(const Trainer *trainer) {
+    int32_t patience = trainer->options.recipe.patience;
+    return patience && trainer->position.epoch - trainer->history.best_epoch >= patience;
 }
 
 static bool checkpoint_is_due(const Trainer *trainer, bool last_interval) {
@@ -79,22 +129,41 @@ static bool checkpoint_is_due(const Trainer *trainer, bool last_interval) {
     return last_interval || (every ? trainer->position.step % every == 0 : trainer->position.sample == 0);
 }
 
+static bool save_if_asked(Trainer *trainer, Error *error) {
+    return !trainer->options.save || trainer_save(trainer, error);
+}
+
+/* The weights are saved before they are scored, and whether or not the last checkpoint could be written, so that no
+ * later failure costs them. Under keep_best, the last epoch is scored first if there is another to choose. */
+static bool finish(Trainer *trainer, TrainResult *result, Error *error) {
+    const History *history = &trainer->history;
+    bool keep_best = trainer->options.recipe.keep_best, chooses = keep_best && history->best_epoch;
+    bool due = checkpoint_is_due(trainer, true) || (result->out_of_patience && trainer->options.checkpoint);
+    bool stored = !due || checkpoint_write(trainer, error);
+    if (chooses) {
+        close_epoch(trainer, true, result);
+        trainer_restore_best(trainer);
+    }
+    if (!save_if_asked(trainer, error) || !stored) return false;
+    close_epoch(trainer, true, result);
+    if (!result->test.samples) result->test = evaluate(trainer, spec_of(trainer)->test, trainer->options.class_metrics);
+    return true;
+}
+
 static bool run_intervals(Trainer *trainer, TrainResult *result, Error *error) {
     const atomic_bool *stop = trainer->options.stop;
-    double epoch_started = provider->now();
-    for (bool finished = false; !finished && !result->stopped;) {
-        if (!run_interval(trainer, error)) return false;
-        finished = !schedule_left(&trainer->schedule, trainer->position);
-        result->stopped = !finished && roster_any(trainer->devices, stop && atomic_load(stop));
-        if (checkpoint_is_due(trainer, finished || result->stopped) && !checkpoint_write(trainer, error)) return false;
+    for (;;) {
+        bool has_steps = schedule_left(&trainer->schedule, trainer->position);
+        if (has_steps && trainer->position.sample == 0) close_epoch(trainer, false, result);
+        result->out_of_patience = has_steps && out_of_patience(trainer);
+        if (!run_interval(trainer, result->out_of_patience ? 0 : next_interval_steps(trainer), error)) return false;
+        if (result->out_of_patience || !schedule_left(&trainer->schedule, trainer->position))
+            return finish(trainer, result, error);
 
-        if (finished || (trainer->position.sample == 0 && !result->stopped)) {
-            result->test_accuracy = evaluate(trainer);
-            report_epoch(trainer, result->test_accuracy, provider->now() - epoch_started);
-            epoch_started = provider->now();
-        }
+        result->stopped = roster_any(trainer->devices, stop && atomic_load(stop));
+        if (checkpoint_is_due(trainer, result->stopped) && !checkpoint_write(trainer, error)) return false;
+        if (result->stopped) return true;
     }
-    return true;
 }
 
 static double longest_wait(const Replicas *replicas, double (*waited)(const Loader *)) {
@@ -106,11 +175,12 @@ static double longest_wait(const Replicas *replicas, double (*waited)(const Load
 
 bool trainer_run(Trainer *trainer, TrainResult *result, Error *error) {
     double started = provider->now();
-    *result = (TrainResult){
-        .test_accuracy = NAN, .workers = trainer->devices->count, .peak_device_bytes = trainer->facts.device_bytes};
+    *result = (TrainResult){.test = evaluation_none(),
+                            .workers = trainer->devices->count,
+                            .peak_device_bytes = trainer->facts.device_bytes};
     if (!run_intervals(trainer, result, error)) return false;
-    if (trainer->options.save && !result->stopped && !trainer_save(trainer, error)) return false;
 
+    result->test_accuracy = result->test.accuracy;
     result->images_per_second = progress_images_per_second(&trainer->progress);
     result->final_loss = trainer->progress.last_loss;
     result->steps = trainer->position.step;

@@ -34,6 +34,8 @@ static bool check_options(const TrainOptions *options, const Dataset *dataset, c
         return fail(error, "the global batch must be 1 to %d images", MAX_SAMPLES);
     if (recipe->optimizer.nesterov && (recipe->optimizer.adamw || recipe->optimizer.momentum == 0))
         return fail(error, "--nesterov needs --optimizer sgd with a --momentum above 0");
+    if ((recipe->keep_best || recipe->patience) && (options->no_evaluation || !dataset->validation.count))
+        return fail(error, "--keep best and --patience go by the validation split, so they cannot do with --no-eval");
     if (options->resume && !options->checkpoint) return fail(error, "--resume needs --checkpoint FILE");
     if (options->checkpoint && options->exchange.sync == SYNC_NONE && workers > 1)
         return fail(error, "a checkpoint holds one set of weights, but under --sync none each worker has its own");
@@ -70,6 +72,14 @@ static bool check_statistics(const ParameterTable *table, Error *error) {
     return true;
 }
 
+static bool check_outputs(const Model *model, const Dataset *dataset, Error *error) {
+    return !dataset->label_sets || model->outputs == dataset->class_count ||
+           fail(
+               error,
+               "%s has %d outputs, but a multi-label set needs one for each of its %d classes: end it with out=classes",
+               model->source, model->outputs, dataset->class_count);
+}
+
 static NetSpec net_spec(const Trainer *trainer) {
     const TrainOptions *options = &trainer->options;
     const Recipe *recipe = &trainer->schedule.recipe;
@@ -77,6 +87,7 @@ static NetSpec net_spec(const Trainer *trainer) {
     return (NetSpec){.model = trainer->model,
                      .parameters = &trainer->parameters,
                      .train = &dataset->train,
+                     .validation = dataset->validation.count && !options->no_evaluation ? &dataset->validation : NULL,
                      .test = dataset->test.count && !options->no_evaluation ? &dataset->test : NULL,
                      .graph = {.precision = options->precision,
                                .no_fusion = options->no_fusion,
@@ -84,7 +95,10 @@ static NetSpec net_spec(const Trainer *trainer) {
                      .loader = {.normalization = recipe->normalization,
                                 .shuffle = !recipe->no_shuffle,
                                 .augment = recipe->augment,
-                                .workers = trainer->replicas.own.end - trainer->replicas.own.first}};
+                                .workers = trainer->replicas.own.end - trainer->replicas.own.first},
+                     .class_weights = recipe->class_weights,
+                     .label_sets = dataset->label_sets,
+                     .label_set_count = dataset->label_set_count};
 }
 
 /* The file that a run starts from, if there is one. */
@@ -95,16 +109,17 @@ typedef struct {
 
 static bool fill_snapshot(Trainer *trainer, const Origin *origin, Snapshot *snapshot, Error *error) {
     const Model *model = trainer->model;
+    const WeightsFile *file = &origin->file;
+    uint64_t seed = trainer->schedule.recipe.seed;
     *snapshot = snapshot_create(&trainer->parameters, origin->is_checkpoint);
-    int loaded = 0;
-    if (origin->open) {
-        loaded = origin->is_checkpoint ? model->parameter_count : weights_reusable(&origin->file, model);
-        if (!weights_load(&origin->file, snapshot, loaded, error)) return false;
-        if (loaded < model->parameter_count)
-            trainer->facts.renewed_layer = model->layers[model->parameters[loaded].layer].name;
-    }
-    snapshot_draw(snapshot, trainer->schedule.recipe.seed, loaded);
-    if (!origin->is_checkpoint) snapshot_start_average(snapshot);
+    if (origin->is_checkpoint) return weights_load(file, snapshot, model->parameter_count, error);
+
+    ClassNames from = trainer->options.init_classes,
+               to = {trainer->dataset->class_names, trainer->dataset->class_count};
+    if (!from.count) from = (ClassNames){file->class_names, file->class_count};
+    if (!origin->open) snapshot_draw(snapshot, seed, 0);
+    else if (!weights_load_for(file, from, to, seed, snapshot, &trainer->facts.renewal, error)) return false;
+    snapshot_start_average(snapshot);
     return true;
 }
 
@@ -134,6 +149,12 @@ static bool build_balanced_nets(Trainer *trainer, const Origin *origin, Error *e
     return build_nets(trainer, origin, error);
 }
 
+static bool load_best(Trainer *trainer, const Origin *origin, Error *error) {
+    if (!trainer->history.best_epoch || !trainer->options.recipe.keep_best) return true;
+    trainer->best = snapshot_create(&trainer->parameters, false);
+    return weights_load_best(&origin->file, &trainer->best, error);
+}
+
 static bool start_nets(Trainer *trainer, Error *error) {
     const TrainOptions *options = &trainer->options;
     Origin origin = {.is_checkpoint = options->resume && file_exists(options->checkpoint)};
@@ -141,7 +162,7 @@ static bool start_nets(Trainer *trainer, Error *error) {
     origin.open = path;
     if (path && !weights_file_open(path, &origin.file, error)) return false;
     bool started = (!origin.is_checkpoint || checkpoint_resume(trainer, &origin.file, error)) &&
-                   build_balanced_nets(trainer, &origin, error);
+                   build_balanced_nets(trainer, &origin, error) && load_best(trainer, &origin, error);
     if (path) weights_file_close(&origin.file);
     return started;
 }
@@ -198,6 +219,7 @@ static void note_facts(Trainer *trainer) {
     Position position = trainer->position;
     int64_t left = schedule_left(schedule, position), past_this_epoch = left - schedule_epoch_left(schedule, position);
     facts->global_batch = schedule->global_batch;
+    facts->dropped_samples = schedule->split_samples - schedule->samples;
     facts->first_step = position.step;
     facts->steps = position.step + left;
     facts->epochs = position.epoch + (left || position.sample);
@@ -216,7 +238,8 @@ static void note_facts(Trainer *trainer) {
 
 Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Dataset *dataset,
                         const TrainOptions *options, Error *error) {
-    if (!check_options(options, dataset, devices, error) || !parameters_check_frozen(model, &options->recipe, error))
+    if (!check_options(options, dataset, devices, error) || !parameters_check_frozen(model, &options->recipe, error) ||
+        !check_outputs(model, dataset, error))
         return NULL;
     Trainer *trainer = NEW(Trainer, 1);
     *trainer = (Trainer){.devices = devices,
@@ -229,6 +252,8 @@ Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Data
                                       .devices = devices,
                                       .workers = devices->count,
                                       .last_loss = NAN}};
+    if (options->recipe.class_weights && !dataset->label_sets)
+        trainer->schedule.labels = dataset->train.labels, trainer->schedule.label_count = dataset->train.stored;
     progress_open(&trainer->progress);
     for (int rank = 0; rank < devices->count; rank++)
         trainer->facts.shares[rank] = options->shares ? options->shares[rank] : options->recipe.batch;
@@ -251,9 +276,12 @@ void trainer_free(Trainer *trainer) {
         worker_close(&trainer->workers[rank]);
     }
     replicas_free(&trainer->replicas);
+    snapshot_free(&trainer->best);
+    history_free(&trainer->history);
     parameters_free(&trainer->parameters);
     progress_close(&trainer->progress);
     free(trainer);
 }
 
 const TrainFacts *trainer_facts(const Trainer *trainer) { return &trainer->facts; }
+History *trainer_history(Trainer *trainer) { return &trainer->history; }

@@ -14,6 +14,8 @@ struct Trainer {
 
     Schedule schedule;
     Position position;
+    History history;
+    Snapshot best; /* under keep_best, once there is a best epoch. Whole only in the process of worker 0 */
 
     ParameterTable parameters;
     Replicas replicas;
@@ -29,7 +31,11 @@ bool trainer_gather(Trainer *trainer);
 bool trainer_draft(Trainer *trainer, bool checkpoint, Safetensors *draft, Error *error);
 bool trainer_save(Trainer *trainer, Error *error);
 
-/* checkpoint.c. Resuming checks that the file continues this run, and takes its position and its shares. */
+/* Also in save.c. Keeps the present weights as the best, and puts the best back on every device. */
+void trainer_keep_best(Trainer *trainer);
+void trainer_restore_best(Trainer *trainer);
+
+/* checkpoint.c. Resuming checks that the file continues this run, and takes its position, shares and history. */
 bool checkpoint_write(Trainer *trainer, Error *error);
 bool checkpoint_resume(Trainer *trainer, const WeightsFile *file, Error *error);
 

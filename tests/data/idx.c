@@ -102,7 +102,7 @@ TEST(idx_faults_are_named) {
     check_refused("set", SHAPE, "the training split is missing");
 }
 
-TEST(a_tenth_of_each_class_is_held_out_the_same_way_for_eval) {
+TEST(a_tenth_of_each_class_is_held_out_and_eval_takes_what_was_not_trained_on) {
     write_idx("set", "images", false, 0, 95);
     write_idx("set", "labels", true, 0, 95);
     const Dataset *dataset = open_set("set", SHAPE);
@@ -121,8 +121,12 @@ TEST(a_tenth_of_each_class_is_held_out_the_same_way_for_eval) {
     }
     uint8_t before[9 * 30];
     memcpy(before, dataset->test.slots, sizeof before);
-    dataset = open_request((DataRequest){.path = "set", .shape = SHAPE, .test_only = true});
+    SeenImages seen = {0};
+    seen_add_all(&seen, &open_request((DataRequest){.path = "set", .shape = SHAPE, .identify = true})->seen);
+    dataset = open_request((DataRequest){.path = "set", .shape = SHAPE, .test_only = true, .seen = &seen});
     CHECK(dataset->train.count == 0 && memcmp(before, dataset->test.slots, sizeof before) == 0);
+    CHECK_EQUAL(open_request((DataRequest){.path = "set", .shape = SHAPE, .test_only = true})->test.count, 95);
+    seen_free(&seen);
 }
 
 TEST(mnist_has_its_known_size_mean_and_std) {

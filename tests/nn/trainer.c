@@ -36,7 +36,7 @@ TEST(a_run_learns_and_reports_each_epoch) {
     TrainResult result = lab_train(lab, NULL);
 
     const EpochReport *last = &heard.epochs[10];
-    CHECK(heard.epoch_count == 11 && last->epoch == 11 && last->epochs == 11 && last->step == 31);
+    CHECK(heard.epoch_count == 11 && last->epoch == 11 && last->step == 31);
     CHECK(heard.progress.step == 31 && heard.progress.steps == 31 && heard.progress.epoch == 11);
     CHECK(result.test_accuracy > 0.9 && result.test_accuracy == last->test_accuracy);
     CHECK(result.final_loss == last->loss && result.final_loss < heard.epochs[0].loss / 4);

@@ -30,7 +30,7 @@ TEST(first_values_follow_pytorchs_formulas) {
     check_moments("d.weight", 0, 0.01, 1);
 }
 
-static Evaluation infer(Lab *lab, const char *path, float *probabilities) {
+static Evaluation infer(Lab *lab, const char *path, int top) {
     WeightsFile file;
     Model model;
     DeviceSet devices;
@@ -42,7 +42,7 @@ static Evaluation infer(Lab *lab, const char *path, float *probabilities) {
     for (int i = 0; i < LAB_CLASSES; i++) CHECK(!strcmp(file.class_names[i], lab->dataset.class_names[i]));
 
     lab_open_devices(lab, &devices);
-    Inference inference = {&model, &file, &lab->dataset.test, file.normalization, PRECISION_FP32, 5, probabilities};
+    Inference inference = {&model, &file, &lab->dataset.test, file.normalization, PRECISION_FP32, 5, .top = top};
     CHECK_OK(inference_run(&devices, &inference, &evaluation, &error), error);
     devices_close(&devices);
     model_free(&model);
@@ -57,15 +57,17 @@ TEST(a_saved_file_alone_repeats_the_test_accuracy) {
     lab->options.checkpoint = "checkpoint";
     TrainResult result = lab_train(lab, "saved");
     CHECK(result.test_accuracy > 0.5);
-    CHECK_NEAR(infer(lab, "checkpoint", NULL).accuracy, result.test_accuracy, 0);
+    CHECK_NEAR(infer(lab, "checkpoint", 0).accuracy, result.test_accuracy, 0);
 
-    float probabilities[LAB_TEST_SAMPLES][LAB_CLASSES];
     lab_set_workers(lab, 3);
-    Evaluation evaluation = infer(lab, "saved", probabilities[0]);
+    Evaluation evaluation = infer(lab, "saved", LAB_CLASSES);
     CHECK(evaluation.samples == LAB_TEST_SAMPLES && evaluation.accuracy == result.test_accuracy);
     double loss = 0;
-    for (int i = 0; i < LAB_TEST_SAMPLES; i++) loss -= logf(probabilities[i][lab->dataset.test.labels[i]]);
+    for (int i = 0; i < LAB_TEST_SAMPLES * LAB_CLASSES; i++)
+        if (evaluation.predictions[i].index == lab->dataset.test.labels[i / LAB_CLASSES])
+            loss -= logf(evaluation.predictions[i].probability);
     CHECK_NEAR(loss / LAB_TEST_SAMPLES, evaluation.loss, 1e-5);
+    evaluation_free(&evaluation);
 }
 
 static bool same_tensor(const char *path_a, const char *path_b, const char *name) {
@@ -84,9 +86,13 @@ TEST(fine_tuning_renews_only_the_last_layer) {
     lab->options.init = "five";
     lab_save_start(lab, "seven");
     CHECK(same_tensor("seven", "five", "conv4.weight") && same_tensor("seven", "five", "main.running_var"));
-    CHECK(same_tensor("seven", "fresh", "last.weight") && same_tensor("seven", "fresh", "last.bias"));
+    int64_t count;
+    float *five = read_tensor("five", "last.bias", &count), *seven = read_tensor("seven", "last.bias", &count),
+          *fresh = read_tensor("fresh", "last.bias", &count);
+    for (int i = 0; i < 7; i++) CHECK_NEAR(seven[i], i < 5 ? five[i] : fresh[i], 0);
+    free(five), free(seven), free(fresh);
     lab_train(lab, NULL);
-    CHECK(!strcmp(lab->facts.renewed_layer, "last"));
+    CHECK(!strcmp(lab->facts.renewal.layer, "last") && lab->facts.renewal.kept_classes == 5);
 }
 
 static void write_foreign(const StoredTensor *tensors, int count, const Metadata *metadata, int metadata_count) {
@@ -134,7 +140,7 @@ TEST(a_backbone_gets_a_new_last_layer_but_half_a_layer_is_refused) {
     lab_save_start(lab, "saved");
     CHECK(same_tensor("saved", "foreign", "body.weight"));
     lab_train(lab, NULL);
-    CHECK_CONTAINS(lab->facts.renewed_layer, "fc");
+    CHECK_CONTAINS(lab->facts.renewal.layer, "fc");
     write_foreign(tensors, 2, NULL, 0);
     lab_refuse(lab, STATUS_BAD_INPUT, "it has no tensor fc.weight");
 }
