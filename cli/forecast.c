@@ -1,12 +1,15 @@
 /* ringtrain forecast: the speed of 1 to N workers on a machine that need not exist. See measure/forecast.h. */
 #include "cli/commands.h"
 
+#include "base/heap.h"
+#include "base/phrase.h"
 #include "cli/flags/groups.h"
 #include "cli/report/banner.h"
 #include "cli/report/forecast.h"
 #include "measure/forecast.h"
 #include "measure/ring_rate.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -21,6 +24,7 @@ typedef struct {
     NumberList workers;
     double one_gpu;
     bool resident;
+    ForeignJob foreign;
 } Settings;
 
 typedef struct {
@@ -51,6 +55,7 @@ static const OptionGroup question_options = {"Question", question_table};
 static const OptionUse options[] = {
     {.group = &question_options},
     USE(model_options, Settings, job),
+    USE(foreign_options, Settings, foreign),
     USE(pass_options, Settings, job),
     USE(recipe_options, Settings, job, .without = "epochs|steps"),
     USE(device_options, Settings, devices, .without = "workers"),
@@ -93,10 +98,13 @@ static void state_links(Forecast *forecast) {
     else if (forecast->host_rate > 0)
         assume(forecast, "A ring through the host carries %.3g GB/s on each edge, as measured here on idle GPUs.",
                forecast->host_rate / 1e9);
+    else if (forecast->settings->foreign.gradient_bytes && !forecast->job.devices.simulated)
+        assume(forecast, "The traffic takes as long as it did when it was replayed here, on idle GPUs.");
     else if (machine->guessed_links && forecast->settings->devices.machine)
         assume(forecast,
                "A pasted matrix gives no link speeds. These are guesses: PCIe gen%dx%d at %g GB/s each way, %g GB/s "
-               "between sockets, and peer access within a socket. 'ringtrain topo' shows them all.",
+               "between sockets, and unless it says otherwise, peer access within a socket. 'ringtrain topo' shows "
+               "them all.",
                link->generation, link->width, link->rate / 1e9, machine->parts[0].uplink.rate / 1e9);
     else assume(forecast, "Links reach their described or typical rates.");
 }
@@ -111,8 +119,46 @@ static void state_network(Forecast *forecast) {
             machine->network_rate / 1e9, machine->network_seconds * 1e6);
 }
 
+static bool is_foreign(const Forecast *forecast) { return forecast->settings->foreign.gradient_bytes > 0; }
+
+static void state_foreign_job(Forecast *forecast) {
+    const ExchangeOptions *exchange = &forecast->settings->exchange;
+    const char *way = exchange->sync == SYNC_CHIEF ? "through a parameter server" : "round a ring";
+    if (exchange->sync == SYNC_NONE) assume(forecast, "No gradients are exchanged.");
+    else if (exchange->no_overlap)
+        assume(forecast, "The gradients go %s in buckets of 25 MiB, after the backward pass.", way);
+    else
+        assume(forecast,
+               "The gradients go %s in buckets of 25 MiB, which complete at an even pace in the last two thirds of "
+               "the step. --no-overlap gives the other bound.",
+               way);
+}
+
+/* One card that is far slower than the rest, such as the display's, holds all of them to its pace. */
+static void state_weak_card(Forecast *forecast) {
+    const DeviceSet *devices = &forecast->job.devices;
+    if (!forecast->settings->devices.machine) return;
+    double slowest = INFINITY, next = INFINITY;
+    int weak = 0;
+    for (int i = 0; i < devices->count; i++) {
+        const Behaviour *gpu = &forecast->machine->gpus[devices->items[i].card].behaviour;
+        double speed = gpu->speed * gpu->throttle * gpu->flops;
+        next = fmin(next, fmax(speed, slowest));
+        if (speed < slowest) slowest = speed, weak = i;
+    }
+    if (devices->count == 1 || devices->count * slowest >= (devices->count - 1) * next) return;
+    char others[4 * MAX_DEVICES] = "";
+    for (int i = 0; i < devices->count; i++)
+        if (i != weak) PHRASE_ADD(others, ",", "%d", devices->items[i].card);
+    assume(forecast,
+           "GPU %d takes part, and the others wait for it. They are faster if you leave it out: --devices %s.",
+           devices->items[weak].card, others);
+}
+
 static void state_input(Forecast *forecast) {
-    if (forecast->job.dataset.train.slots) assume(forecast, "The data set is on the GPUs.");
+    if (is_foreign(forecast) && !forecast->settings->foreign.input_bytes)
+        assume(forecast, "Uploading the input takes no time. --input-bytes gives its size.");
+    else if (forecast->job.dataset.train.slots) assume(forecast, "The data set is on the GPUs.");
     else assume(forecast, "Each batch is uploaded during the step before it, and the host decodes images fast enough.");
 }
 
@@ -172,12 +218,32 @@ static bool survey(Forecast *forecast, Error *error) {
     if (!forecast->machine) forecast->machine = forecast_machine_of(&job->devices);
     banner_print_devices(&job->devices, stderr);
     bool has_links = !settings->devices.machine && !*job->devices.fallback && job->devices.count > 1;
-    if (has_links && !measure_links(forecast, error)) return false;
-    state_compute(forecast);
+    if (has_links && !is_foreign(forecast) && !measure_links(forecast, error)) return false;
+    if (is_foreign(forecast)) state_foreign_job(forecast);
+    else state_compute(forecast);
     state_links(forecast);
+    state_weak_card(forecast);
     state_network(forecast);
     state_input(forecast);
-    return settings->one_gpu > 0 || settings->devices.machine || measure_compute(forecast, error);
+    return is_foreign(forecast) || settings->one_gpu > 0 || settings->devices.machine ||
+           measure_compute(forecast, error);
+}
+
+/* Real links need no description: the job's traffic runs on them. */
+static bool replay_here(Forecast *forecast, Error *error) {
+    const Settings *settings = forecast->settings;
+    Scaling *scaling = &forecast->report.scaling;
+    *scaling = (Scaling){NEW(ScalingRow, settings->workers.count), settings->workers.count, 1};
+    DeviceSet first = forecast->job.devices;
+    for (int i = 0; i < scaling->row_count; i++) {
+        first.count = settings->workers.items[i];
+        forecast->report.alone[i] = 1e3 * forecast->options.recipe.batch / settings->foreign.step_ms;
+        if (!forecast_replay(&first, &settings->foreign, &forecast->options, settings->foreign.step_ms,
+                             &scaling->rows[i], error))
+            return false;
+    }
+    scaling_compare(scaling);
+    return true;
 }
 
 static bool predict(Forecast *forecast, Error *error) {
@@ -185,6 +251,7 @@ static bool predict(Forecast *forecast, Error *error) {
     Job *job = &forecast->job;
     for (int i = 0; i < job->devices.count; i++)
         forecast->report.gpus[i] = settings->devices.machine ? job->devices.items[i].card : i;
+    if (is_foreign(forecast) && !job->devices.simulated) return replay_here(forecast, error);
     devices_close(&job->devices);
     job->has_devices = false;
     ForecastRequest request = {.machine = forecast->machine,
@@ -194,7 +261,8 @@ static bool predict(Forecast *forecast, Error *error) {
                                .worker_counts = settings->workers.count,
                                .one_gpu = forecast->one_gpu,
                                .host_rate = forecast->host_rate,
-                               .busy_host_rate = forecast->busy_host_rate};
+                               .busy_host_rate = forecast->busy_host_rate,
+                               .foreign = is_foreign(forecast) ? &settings->foreign : NULL};
     return forecast_run(&job->model, &job->dataset, &request, &forecast->report.scaling, forecast->report.alone, error);
 }
 
@@ -203,6 +271,7 @@ static bool tell(Forecast *forecast, Error *error) {
     ForecastReport *report = &forecast->report;
     report->job = &forecast->job;
     report->options = &forecast->options;
+    report->foreign = is_foreign(forecast) ? &settings->foreign : NULL;
     report->machine = forecast->machine;
     forecast_report_print(report, &settings->output);
     return !settings->page || forecast_report_write_page(report, settings->page, error);
@@ -211,7 +280,8 @@ static bool tell(Forecast *forecast, Error *error) {
 static bool run(Invocation *invocation, Error *error) {
     Settings *settings = invocation->settings;
     Forecast forecast = {.settings = settings, .job = {.invocation = invocation, .flags = &settings->job}};
-    bool done = check_output("report", settings->page, error) && open_job(&forecast, error) &&
+    bool done = check_foreign_job(invocation, &settings->foreign, error) &&
+                check_output("report", settings->page, error) && open_job(&forecast, error) &&
                 survey(&forecast, error) && predict(&forecast, error) && tell(&forecast, error);
     free(forecast.report.scaling.rows);
     job_close(&forecast.job);
@@ -222,6 +292,7 @@ static bool run(Invocation *invocation, Error *error) {
 static const Example examples[] = {
     {"forecast --model vgg16 --machine pasted.txt --one-gpu 83", "The machine of a pasted 'nvidia-smi topo -m'"},
     {"forecast --model resnet50 --machine board.machine --one-gpu 900 --precision bf16", "A board not yet bought"},
+    {"forecast --gradient-bytes 102MB --step-ms 95 --machine pasted.txt", "A PyTorch job, from two numbers"},
     {"forecast --model vgg16 --sync ring", "This machine, to hold against what scale measures"},
     {0},
 };

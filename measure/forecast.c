@@ -49,7 +49,8 @@ static bool simulate(const Training *work, DeviceRequest request, Sync sync, Sca
                           .worker_counts = 1,
                           .syncs = &sync,
                           .sync_count = 1,
-                          .repeats = 1};
+                          .repeats = 1,
+                          .no_split = true};
     run.options.recipe.steps = STEPS;
     Dataset whole_steps = *work->dataset; /* a short last batch would count for far more here than in an epoch */
     whole_steps.train.count = STEPS * run.options.recipe.batch * devices.count;
@@ -127,21 +128,68 @@ static bool forecast_row(const Training *work, const Machine *machine, double sp
     return done;
 }
 
+bool forecast_replay(const DeviceSet *devices, const ForeignJob *job, const TrainOptions *options, double compute_ms,
+                     ScalingRow *row, Error *error) {
+    Replay replay;
+    if (!replay_run(devices, job, &options->exchange, compute_ms, &replay, error)) return false;
+    *row = (ScalingRow){.sync = options->exchange.sync,
+                        .workers = devices->count,
+                        .batch = options->recipe.batch,
+                        .images_per_second.mean = 1e3 * options->recipe.batch * devices->count / replay.step_ms,
+                        .seconds.mean = NAN};
+    return true;
+}
+
+static bool foreign_row(const ForecastRequest *request, const Machine *machine, int workers, ScalingRow *row,
+                        Error *error) {
+    DeviceSet devices;
+    if (!open_simulated((DeviceRequest){.devices = request->devices, .workers = workers, .described = machine},
+                        &devices, error))
+        return false;
+    double slowest = INFINITY;
+    for (int i = 0; i < devices.count; i++) {
+        const Behaviour *gpu = &machine->gpus[devices.items[i].card].behaviour;
+        slowest = fmin(slowest, gpu->speed * gpu->throttle);
+    }
+    bool done =
+        forecast_replay(&devices, request->foreign, &request->options, request->foreign->step_ms / slowest, row, error);
+    devices_close(&devices);
+    return done;
+}
+
+static bool foreign_rows(const ForecastRequest *request, const Machine *machine, ScalingRow *rows, double *alone,
+                         Error *error) {
+    for (int i = 0; i < request->worker_counts; i++) {
+        alone[i] = 1e3 * request->options.recipe.batch / request->foreign->step_ms;
+        if (!foreign_row(request, machine, request->workers[i], &rows[i], error)) return false;
+    }
+    return true;
+}
+
+static bool model_rows(const Training *work, const ForecastRequest *request, const Machine *machine, ScalingRow *rows,
+                       double *alone, Error *error) {
+    bool calibrated = request->speed && *request->speed > 0;
+    double speed = calibrated ? *request->speed : 1, described_seconds = 0;
+    if (request->one_gpu[0] == 0 && !time_alone(work, machine, speed, &described_seconds, error)) return false;
+    for (int i = 0; i < request->worker_counts; i++) {
+        alone[i] = request->one_gpu[i] > 0 ? request->one_gpu[i] : 1 / described_seconds;
+        bool new_speed = request->one_gpu[i] > 0 && (i == 0 ? !calibrated : alone[i] != alone[i - 1]);
+        if (new_speed && !calibrate(work, machine, alone[i], &speed, error)) return false;
+        if (request->speed) *request->speed = speed;
+        DeviceRequest devices = {.devices = request->devices, .workers = request->workers[i]};
+        if (!forecast_row(work, machine, speed, devices, &rows[i], error)) return false;
+    }
+    return true;
+}
+
 bool forecast_run(const Model *model, const Dataset *dataset, const ForecastRequest *request, Scaling *forecast,
                   double *alone, Error *error) {
     Training work = {model, dataset, request->options};
     Machine *machine = prepare(request->machine, work.options.precision);
     *forecast = (Scaling){NEW(ScalingRow, request->worker_counts), request->worker_counts, 1};
-    double speed = 1, described_seconds = 0;
-    bool done = request->host_rate == 0 || fit_links(machine, request, error);
-    if (done && request->one_gpu[0] == 0) done = time_alone(&work, machine, speed, &described_seconds, error);
-    for (int i = 0; done && i < request->worker_counts; i++) {
-        alone[i] = request->one_gpu[i] > 0 ? request->one_gpu[i] : 1 / described_seconds;
-        if (request->one_gpu[i] > 0 && (i == 0 || alone[i] != alone[i - 1]))
-            done = calibrate(&work, machine, alone[i], &speed, error);
-        DeviceRequest devices = {.devices = request->devices, .workers = request->workers[i]};
-        done = done && forecast_row(&work, machine, speed, devices, &forecast->rows[i], error);
-    }
+    bool done = (request->host_rate == 0 || fit_links(machine, request, error)) &&
+                (request->foreign ? foreign_rows(request, machine, forecast->rows, alone, error)
+                                  : model_rows(&work, request, machine, forecast->rows, alone, error));
     if (done) scaling_compare(forecast);
     free(machine);
     return done;

@@ -5,6 +5,7 @@
  * rates are first scaled until one worker, with nothing to wait for, reaches it. */
 #pragma once
 
+#include "measure/replay.h"
 #include "measure/scaling.h"
 
 typedef struct {
@@ -19,12 +20,24 @@ typedef struct {
 
     /* What measure/ring_rate.h gave on all the machine's GPUs. Its links are fitted to them. 0: as described. */
     double host_rate, busy_host_rate;
+
+    /* May be NULL. Keeps the factor that scales the compute rates, for later forecasts of the same model and GPUs.
+     * Start it at 0. */
+    double *speed;
+
+    /* If not NULL, this job is replayed, and the model, the data set and `one_gpu` are not used. */
+    const ForeignJob *foreign;
 } ForecastRequest;
 
 /* No device set may be open. A row holds one whole epoch: its seconds, and its images over them. `alone` gets each
  * row's images per second of one worker that waits for nothing. The rows are for free(), also after a failure. */
 bool forecast_run(const Model *model, const Dataset *dataset, const ForecastRequest *request, Scaling *forecast,
                   double *alone, Error *error);
+
+/* One row for a foreign job whose slowest GPU computes for `compute_ms`, replayed on the open devices. It has no epoch.
+ */
+bool forecast_replay(const DeviceSet *devices, const ForeignJob *job, const TrainOptions *options, double compute_ms,
+                     ScalingRow *row, Error *error);
 
 /* For free(): the machine as the open devices see it, with a GPU for each, below its card as a switch. */
 Machine *forecast_machine_of(const DeviceSet *devices);

@@ -60,7 +60,8 @@ static bool run_once(const Experiment *experiment, ScalingRow *row, double *rate
     Sampler *sampler = sampler_start(&first_devices, SAMPLE_SECONDS);
     bool trained = trainer_run(trainer, &result, error);
     note_telemetry(sampler, row);
-    if (trained) add_split(&row->split, trainer_split(trainer), 1.0 / experiment->request->repeats);
+    if (trained && !experiment->request->no_split)
+        add_split(&row->split, trainer_split(trainer), 1.0 / experiment->request->repeats);
     trainer_free(trainer);
     if (!trained) return false;
 

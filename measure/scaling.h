@@ -32,6 +32,7 @@ typedef struct {
     const Sync *syncs;
     int worker_counts, sync_count, repeats;
     int32_t global_batch; /* not 0: shared among the workers, rounded up, in place of the recipe's batch for each */
+    bool no_split;        /* leaves out the further steps that the rows' `split` needs */
 
     void (*on_run)(const ScalingRow *row, int runs_done, int runs, void *listener); /* before each; may be NULL */
     void *listener;

@@ -37,8 +37,8 @@ static void print_json(const ForecastReport *report, const Table *table) {
     json_open_object(&json, NULL);
     table_write_json(table, &json, "rows");
     json_bool(&json, "simulated", true);
-    json_string(&json, "model", report->job->model.source);
-    json_string(&json, "precision", precision_name(report->options->precision));
+    json_string(&json, "model", report->foreign ? NULL : report->job->model.source);
+    json_string(&json, "precision", report->foreign ? NULL : precision_name(report->options->precision));
     json_integer(&json, "batch_size", report->options->recipe.batch);
     json_integer(&json, "best_workers", scaling_choose(&report->scaling)->workers);
     json_open_array(&json, "assumptions");
@@ -48,8 +48,14 @@ static void print_json(const ForecastReport *report, const Table *table) {
 }
 
 static void print_assumptions(const ForecastReport *report, FILE *file) {
-    fprintf(file, "A forecast from simulated runs of %s in %s, at %d images for each worker. It assumes:\n",
-            report->job->model.source, precision_name(report->options->precision), report->options->recipe.batch);
+    if (report->foreign)
+        fprintf(
+            file,
+            "A forecast for %.4g MB of gradients and a step of %g ms, with images/s at --batch-size %d. It assumes:\n",
+            (double)report->foreign->gradient_bytes / 1e6, report->foreign->step_ms, report->options->recipe.batch);
+    else
+        fprintf(file, "A forecast from simulated runs of %s in %s, at %d images for each worker. It assumes:\n",
+                report->job->model.source, precision_name(report->options->precision), report->options->recipe.batch);
     for (int i = 0; i < report->assumption_count; i++) fprintf(file, "- %s\n", report->assumptions[i]);
 }
 
@@ -103,7 +109,9 @@ static void draw_machine(const ForecastReport *report, FILE *page) {
 
 bool forecast_report_write_page(const ForecastReport *report, const char *path, Error *error) {
     FileWriter page;
-    if (!page_begin(path, &page, error, "Forecast for %s (simulated)", report->job->model.source)) return false;
+    if (!page_begin(path, &page, error, "Forecast for %s (simulated)",
+                    report->foreign ? "your job" : report->job->model.source))
+        return false;
     HeapText listing;
     print_answer(&report->scaling, heap_text_open(&listing));
     page_answer(page.stream, &listing);

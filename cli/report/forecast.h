@@ -3,12 +3,14 @@
 
 #include "cli/job.h"
 #include "cli/report/table.h"
+#include "measure/replay.h"
 #include "measure/scaling.h"
 
-enum { MAX_ASSUMPTIONS = 4 };
+enum { MAX_ASSUMPTIONS = 5 };
 
 typedef struct {
     const Job *job;
+    const ForeignJob *foreign; /* NULL unless it stands for the job's model */
     const TrainOptions *options;
     const Machine *machine;
     int gpus[MAX_DEVICES]; /* each worker's, in that machine */

@@ -32,8 +32,10 @@ static void look_for_throttling(const Checkup *checkup, Finding *finding) {
               worst->top_clock_mhz, throttle_names(worst->throttle).text);
         if (!isnan(all.celsius)) found(finding, log->card, "It reached %.0f Celsius.", all.celsius);
 
-        /* All workers go at the slowest one's pace. */
-        finding->ms = fmax(finding->ms, checkup->pass_ms[log->card] * (1 - worst->clock_mhz / worst->top_clock_mhz));
+        double speed = fastest_pass_ms(checkup) / checkup->pass_ms[log->card];
+        machine_with(checkup, finding)->gpus[log->card].behaviour.speed = speed;
+        machine_without(checkup, finding)->gpus[log->card].behaviour.speed =
+            speed * worst->top_clock_mhz / worst->clock_mhz;
     }
 }
 
@@ -44,7 +46,13 @@ const Check throttling_check = {
     .advice = "For heat: leave a slot free beside the card, clean it, and raise the fans' speed. For power: check the "
               "limit in 'nvidia-smi -q -d POWER', the cables and the supply. Until then, --balance gives the card "
               "fewer images.",
+    .repair = "Cool the throttling cards, or give them more power",
 };
+
+static const char LEAVE_OUT_ADVICE[] =
+    "Leave it out, with --devices or CUDA_VISIBLE_DEVICES: the others are faster without it. A card that is there to "
+    "drive the display should not train. If it is like the others, look in nvidia-smi for another program on it, or a "
+    "lower power limit or clock.";
 
 static void look_for_slow_gpus(const Checkup *checkup, Finding *finding) {
     if (untrained(checkup, finding)) return;
@@ -55,7 +63,10 @@ static void look_for_slow_gpus(const Checkup *checkup, Finding *finding) {
         if (ms < LEAST_LAG * fastest || worst_throttling(log)) continue;
         found(finding, log->card, "GPU %d (%s) computes a batch in %.3g ms, and the fastest GPU in %.3g.", log->card,
               checkup->machine->gpus[log->card].name, ms, fastest);
-        finding->ms = fmax(finding->ms, ms - fastest);
+        machine_with(checkup, finding)->gpus[log->card].behaviour.speed = fastest / ms;
+
+        /* With it, all go at its pace. Without it, there is one fewer. */
+        if (checkup->gpu_count / ms < (checkup->gpu_count - 1) / fastest) finding->advice = LEAVE_OUT_ADVICE;
     }
 }
 
@@ -65,4 +76,5 @@ const Check slow_gpu_check = {
     .look = look_for_slow_gpus,
     .advice = "The others wait for it every step. Look in nvidia-smi for another program on it, a display, or a lower "
               "power limit or clock. Otherwise train with --balance, or leave it out with --devices.",
+    .repair = "Bring the slow cards up to the fastest one's speed",
 };

@@ -21,11 +21,18 @@ void unknown(Finding *finding, const char *format, ...) PRINTF_LIKE(2);
 bool untimed(const Checkup *checkup, Finding *finding);
 bool untrained(const Checkup *checkup, Finding *finding);
 
-/* The machines whose difference is the finding's cost. Each starts as the described one. */
+/* The finding's `with` and `without`, for changing. Each starts as the described machine. */
 Machine *machine_with(const Checkup *checkup, Finding *finding);
 Machine *machine_without(const Checkup *checkup, Finding *finding);
 
 static inline int gpu_of(const Checkup *checkup, int device) { return checkup->devices.items[device].card; }
+
+static inline bool is_foreign(const Checkup *checkup) { return checkup->request->foreign.gradient_bytes > 0; }
+
+/* Whether going through the host is faster, by more than noise. */
+static inline bool mapping_is_slow(const Pair *pair) {
+    return pair->one_way[WAY_HOST].measured > 1.3 * pair->one_way[WAY_PEER].measured;
+}
 
 double fastest_pass_ms(const Checkup *checkup);
 
@@ -42,6 +49,9 @@ bool rides_nvlink(const Checkup *checkup, int gpu);
 typedef enum { PAIR_UNTRIED, PAIR_GOOD, PAIR_BAD } PairState;
 typedef PairState PairJudge(const Checkup *checkup, int from, int to);
 void blame_pair(const Checkup *checkup, Finding *finding, int from, int to, PairJudge *judge);
+
+/* In pricing.c. Gives the findings about hardware their costs, and lists the cures. */
+void price_hardware(Diagnosis *diagnosis);
 
 /* In checkup.c. Leaves the devices closed, unless a copy is stuck on them. */
 bool checkup_run(DeviceSet *devices, Checkup *checkup, Error *error);

@@ -39,6 +39,7 @@ static Trainer *make_trainer(Checkup *checkup, const DeviceSet *devices, const D
     options.stop = &limit->stop;
     options.on_progress = on_progress;
     options.listener = limit;
+    if (is_foreign(checkup)) options.exchange.sync = SYNC_NONE;
     if (has_bad_mapping(checkup->bandwidth)) options.exchange.transport = TRANSPORT_HOST;
     return trainer_create(devices, checkup->request->model, dataset, &options, &checkup->obstacle);
 }
@@ -87,13 +88,13 @@ static bool train_together(Checkup *checkup, const DeviceSet *devices, const Dat
     Trainer *trainer = make_trainer(checkup, devices, dataset, &limit);
     if (!trainer) return false;
     Sampler *sampler = sampler_start(devices, SAMPLE_SECONDS);
-    bool trained = time_steps(checkup, trainer, &limit, &checkup->step_ms);
+    bool trained = time_steps(checkup, trainer, &limit, &checkup->step_ms[FRAMEWORK_OWN]);
     keep_logs(checkup, sampler);
     if (trained) {
         checkup->split = trainer_split(trainer);
         race(checkup, trainer);
     }
-    if (devices->count == 1) checkup->alone_ms = checkup->step_ms;
+    if (devices->count == 1) checkup->alone_ms = checkup->step_ms[FRAMEWORK_OWN];
     trainer_free(trainer);
     return trained;
 }
@@ -103,6 +104,30 @@ static void train(Checkup *checkup, const DeviceSet *devices) {
     dataset.train.blank = devices->request.timing_only;
     checkup->trained =
         (devices->count == 1 || train_alone(checkup, devices, &dataset)) && train_together(checkup, devices, &dataset);
+    checkup->timed = checkup->trained;
+    for (int i = 0; i < checkup->gpu_count; i++)
+        checkup->compute_ms = fmax(checkup->compute_ms, checkup->pass_ms[checkup->gpus[i]]);
+}
+
+/* NCCL takes a slow mapping as it is. One that fails has to be turned off before the job can run at all. */
+static TransportChoice foreign_transport(const Checkup *checkup) {
+    const Bandwidth *bandwidth = checkup->bandwidth;
+    if (has_bad_mapping(bandwidth)) return TRANSPORT_HOST;
+    for (const RingEdge *edge = bandwidth->ring; edge < bandwidth->ring + bandwidth->ring_count; edge++)
+        if (ring_pair(checkup, edge) && mapping_is_slow(ring_pair(checkup, edge))) return TRANSPORT_PEER;
+    return TRANSPORT_AUTO;
+}
+
+/* The job's own step is taken to be that of the fastest card. Training has shown how far the slowest one lags. */
+static void replay(Checkup *checkup, const DeviceSet *devices) {
+    const ForeignJob *job = &checkup->request->foreign;
+    ExchangeOptions options = checkup->request->options.exchange;
+    options.transport = foreign_transport(checkup);
+    checkup->alone_ms = job->step_ms;
+    checkup->compute_ms = job->step_ms * (checkup->trained ? checkup->compute_ms / fastest_pass_ms(checkup) : 1);
+    checkup->timed = replay_run(devices, job, &options, checkup->compute_ms, &checkup->replay, &checkup->obstacle);
+    checkup->step_ms[FRAMEWORK_OWN] = checkup->replay.step_ms;
+    checkup->input_ms = fmax(0, checkup->replay.upload_ms - checkup->compute_ms);
 }
 
 /* Simulated GPUs are timed on the virtual clock, since the wall clock would only tell how busy the host is. They move
@@ -145,6 +170,7 @@ bool checkup_run(DeviceSet *devices, Checkup *checkup, Error *error) {
     }
     done = done && reopen_simulator(checkup, devices, true, error);
     if (done) train(checkup, devices);
+    if (done && is_foreign(checkup)) replay(checkup, devices);
     devices_close(devices);
     return done;
 }

@@ -1,11 +1,10 @@
 #include "measure/doctor/check.h"
 
 #include "base/heap.h"
-#include "measure/forecast.h"
 
 #include <math.h>
 
-/* Findings of equal cost keep this order. The last needs the costs of all others. */
+/* Findings of equal cost keep this order. Each of the last three needs the costs of those before it. */
 static const Check *const checks[] = {
     &peer_corrupt_check,   &peer_hang_check,     &narrow_link_check,  &slow_link_check,          &remote_numa_check,
     &no_peer_access_check, &shared_uplink_check, &peer_slower_check,  &throttling_check,         &slow_gpu_check,
@@ -13,53 +12,31 @@ static const Check *const checks[] = {
 };
 _Static_assert(COUNT_OF(checks) == CHECKS, "CHECKS counts the table");
 
-/* Of the fastest card, with all its slices. */
-static double one_gpu_rate(const Checkup *checkup) {
-    double slices = (double)checkup->devices.count / checkup->gpu_count;
-    return 1e3 * slices * checkup->request->options.recipe.batch / fastest_pass_ms(checkup);
-}
-
-/* With each batch uploaded, as a large data set is. NaN if no forecast can be made. */
-static double forecast_step_ms(const Checkup *checkup, const Machine *machine) {
-    const DeviceSet *devices = &checkup->devices;
-    Dataset streamed = *checkup->request->dataset;
-    streamed.train.slots = NULL;
-
-    double one_gpu = one_gpu_rate(checkup), alone, ms = NAN;
-    ForecastRequest request = {.machine = machine ? machine : checkup->machine,
-                               .devices = checkup->device_list,
-                               .options = checkup->request->options,
-                               .workers = &devices->count,
-                               .worker_counts = 1,
-                               .one_gpu = &one_gpu};
-    Scaling forecast;
-    Error error;
-    if (forecast_run(checkup->request->model, &streamed, &request, &forecast, &alone, &error))
-        ms = 1e3 * forecast.rows->batch * devices->count / forecast.rows->images_per_second.mean;
-    free(forecast.rows);
-    return ms;
-}
-
-static void price(const Checkup *checkup, Finding *finding) {
-    if (!finding->with && !finding->without) return;
-    finding->ms = NAN;
-    if (checkup->trained)
-        finding->ms = forecast_step_ms(checkup, finding->with) - forecast_step_ms(checkup, finding->without);
-    if (finding->ms < 0) finding->ms = 0;
-    free(finding->with);
-    free(finding->without);
-    finding->with = finding->without = NULL;
-}
-
 /* A cost that is unknown may be the greatest. */
 static bool comes_before(const Finding *a, const Finding *b) {
     if (a->verdict != b->verdict) return a->verdict < b->verdict;
-    return !isnan(b->ms) && (isnan(a->ms) || a->ms > b->ms);
+    Framework by = a->ms[FRAMEWORK_OWN] == b->ms[FRAMEWORK_OWN] ? FRAMEWORK_DDP : FRAMEWORK_OWN;
+    return !isnan(b->ms[by]) && (isnan(a->ms[by]) || a->ms[by] > b->ms[by]);
 }
 
-static void insert(Finding *ranked, int count, const Finding *finding) {
-    for (; count > 0 && comes_before(finding, &ranked[count - 1]); count--) ranked[count] = ranked[count - 1];
-    ranked[count] = *finding;
+static void rank_findings(Finding *findings) {
+    for (int i = 1; i < CHECKS; i++) {
+        Finding finding = findings[i];
+        int place = i;
+        for (; place > 0 && comes_before(&finding, &findings[place - 1]); place--)
+            findings[place] = findings[place - 1];
+        findings[place] = finding;
+    }
+}
+
+static void run_checks(Diagnosis *diagnosis, bool hardware) {
+    Checkup *checkup = &diagnosis->checkup;
+    for (Finding *finding = diagnosis->findings; finding < diagnosis->findings + CHECKS; finding++) {
+        if (finding->check->hardware != hardware) continue;
+        finding->check->look(checkup, finding);
+        for (Framework framework = 0; framework < FRAMEWORKS; framework++)
+            checkup->explained_ms[framework] += fmax(finding->ms[framework], 0);
+    }
 }
 
 Diagnosis *doctor_examine(DeviceSet *devices, const DoctorRequest *request, Error *error) {
@@ -70,19 +47,21 @@ Diagnosis *doctor_examine(DeviceSet *devices, const DoctorRequest *request, Erro
         diagnosis_free(diagnosis);
         return NULL;
     }
-    for (int i = 0; i < CHECKS; i++) {
-        Finding finding = {.check = checks[i], .verdict = VERDICT_CLEAR};
-        checks[i]->look(checkup, &finding);
-        price(checkup, &finding);
-        if (checks[i]->hardware) checkup->hardware_ms += fmax(finding.ms, 0);
-        insert(diagnosis->findings, i, &finding);
-    }
+    for (int i = 0; i < CHECKS; i++)
+        diagnosis->findings[i] = (Finding){.check = checks[i], .verdict = VERDICT_CLEAR, .advice = checks[i]->advice};
+    run_checks(diagnosis, true);
+    price_hardware(diagnosis);
+    run_checks(diagnosis, false);
+    rank_findings(diagnosis->findings);
     return diagnosis;
 }
 
 void diagnosis_free(Diagnosis *diagnosis) {
     if (!diagnosis) return;
-    for (int i = 0; i < CHECKS; i++) free(diagnosis->findings[i].message);
+    for (Finding *finding = diagnosis->findings; finding < diagnosis->findings + CHECKS; finding++)
+        free(finding->message), free(finding->with), free(finding->without);
+    for (int i = 0; i < diagnosis->cure_count; i++) free(diagnosis->cures[i].description);
+    free(diagnosis->cures);
     free(diagnosis->checkup.logs);
     free(diagnosis->checkup.machine);
     bandwidth_free(diagnosis->checkup.bandwidth);

@@ -10,6 +10,9 @@
 /* Every card that ringtrain runs on can do this generation. */
 enum { LEAST_GENERATION = 3, FULL_WIDTH = 16 };
 
+/* The evidence gives the figures of so many slow GPUs, and counts the rest. */
+enum { MOST_DESCRIBED = 2 };
+
 /* One rate is clearly above another, beyond noise and beyond what typical figures are off by. */
 static const double CLEARLY = 1.3;
 
@@ -72,6 +75,7 @@ const Check narrow_link_check = {
     .advice = "Move the card to a slot with all its lanes wired to the CPU; the board's manual says which slots share "
               "lanes or hang off the chipset. Remove any riser. To try a move first, edit the tree from 'ringtrain "
               "topo' and give it to 'ringtrain forecast --machine'.",
+    .repair = "Move the cards to slots with all their lanes",
 };
 
 /* The machine if each link ran at Gen3 or better, and each card's at the generation of the best like card. */
@@ -93,12 +97,19 @@ static Machine *promised_machine(const Machine *described) {
     return machine;
 }
 
-static void look_at_host_rate(const Checkup *checkup, Finding *finding, Machine *promised, int gpu) {
+static void look_at_host_rate(const Checkup *checkup, Finding *finding, Machine *promised, int gpu, int *slow_count) {
     const HostLink *loaded = host_link_of(checkup, gpu);
     double measured = best_host_rate(checkup, gpu), due = host_rate(promised, gpu);
     if (!rate_is_slow((Rate){measured, due})) return;
     Link link = *link_of(promised, gpu);
     const char *address = promised->gpus[gpu].pci_address;
+    Machine *with = machine_with(checkup, finding);
+    double memory_rate = with->parts[machine_socket(with, gpu)].memory_rate;
+    if (!memory_rate || CLEARLY * measured < memory_rate) link_of(with, gpu)->rate = measured;
+    *link_of(machine_without(checkup, finding), gpu) = link;
+    finding->gpus[gpu] = true;
+    if (++*slow_count > MOST_DESCRIBED) return;
+
     if (link.width && link.rate == due)
         found(finding, gpu, "GPU %d (%s) moves %.2f GB/s to and from the host, against Gen%d x%d's %.3g.", gpu, address,
               measured / 1e9, link.generation, link.width, due / 1e9);
@@ -107,8 +118,6 @@ static void look_at_host_rate(const Checkup *checkup, Finding *finding, Machine 
               measured / 1e9, due / 1e9);
     if (loaded->generation && (loaded->generation < link.generation || loaded->width < link.width))
         found(finding, gpu, "Under load its link runs at Gen%d x%d.", loaded->generation, loaded->width);
-    link_of(machine_with(checkup, finding), gpu)->rate = measured;
-    *link_of(machine_without(checkup, finding), gpu) = link;
 }
 
 static int node_of_gpu(const Checkup *checkup, int gpu) {
@@ -157,10 +166,62 @@ static void look_at_pair_rates(const Checkup *checkup, Finding *finding) {
     }
 }
 
+/* What a socket's GPUs move through its memory at once, and what their links alone would let them. */
+typedef struct {
+    Rate uploads, ring;
+    int devices;
+} MemoryLoad;
+
+/* A copy through the host crosses the sender's memory twice: in, and out again. */
+static MemoryLoad load_on(const Checkup *checkup, int socket) {
+    const Bandwidth *bandwidth = checkup->bandwidth;
+    MemoryLoad load = {0};
+    for (const HostLink *link = bandwidth->hosts; link < bandwidth->hosts + bandwidth->host_count; link++) {
+        int gpu = gpu_of(checkup, link->device);
+        if (has_remote_memory(checkup, gpu)) return (MemoryLoad){0};
+        if (!link->own || machine_socket(checkup->machine, gpu) != socket) continue;
+        load.uploads.measured += link->crowded.measured;
+        load.uploads.expected += fmin(link->upload.measured, link->crowded.expected);
+        load.devices++;
+    }
+    for (const RingEdge *edge = bandwidth->ring; edge < bandwidth->ring + bandwidth->ring_count; edge++) {
+        if (machine_socket(checkup->machine, gpu_of(checkup, edge->from)) != socket) continue;
+        double alone = bandwidth->pairs[edge->from][edge->to].one_way[WAY_HOST].measured;
+        load.ring.measured += 2 * edge->rates[WAY_HOST].measured;
+        load.ring.expected += 2 * fmin(alone, edge->rates[WAY_HOST].expected);
+    }
+    return load;
+}
+
+/* A healthy host may lose some rate when both directions are busy. So a moderate loss counts only beside slow links. */
+static void look_at_memory(const Checkup *checkup, Finding *finding, int socket) {
+    MemoryLoad load = load_on(checkup, socket);
+    bool ring_held_back = CLEARLY * load.ring.measured < load.ring.expected;
+    if (load.devices < 2 || checkup->gpu_count < 2 || !(rate_is_slow(load.uploads) || ring_held_back)) return;
+    double rate = fmax(load.uploads.measured, load.ring.measured);
+    bool links_are_slow = false;
+    for (const int *gpu = checkup->gpus; gpu < checkup->gpus + checkup->gpu_count; gpu++)
+        links_are_slow |= rate_is_slow(host_link_of(checkup, *gpu)->upload);
+    if (!rate_is_slow(load.uploads) && !rate_is_slow(load.ring) && !links_are_slow) return;
+
+    found(finding, NO_GPU,
+          "The host's memory is a shared bottleneck: %d GPUs together move no more than %.3g GB/s to and from it, "
+          "where their links would carry %.3g.",
+          load.devices, rate / 1e9, fmax(load.uploads.expected, load.ring.expected) / 1e9);
+    for (const int *gpu = checkup->gpus; gpu < checkup->gpus + checkup->gpu_count; gpu++)
+        finding->gpus[*gpu] |= machine_socket(checkup->machine, *gpu) == socket;
+    machine_with(checkup, finding)->parts[socket].memory_rate = rate;
+}
+
 static void look_for_slow_links(const Checkup *checkup, Finding *finding) {
     if (untimed(checkup, finding)) return;
     Machine *promised = promised_machine(checkup->machine);
-    for (int i = 0; i < checkup->gpu_count; i++) look_at_host_rate(checkup, finding, promised, checkup->gpus[i]);
+    for (int part = 0; part < promised->part_count; part++)
+        if (promised->parts[part].kind == PART_SOCKET) look_at_memory(checkup, finding, part);
+    int slow_count = 0;
+    for (int i = 0; i < checkup->gpu_count; i++)
+        look_at_host_rate(checkup, finding, promised, checkup->gpus[i], &slow_count);
+    if (slow_count > MOST_DESCRIBED) found(finding, NO_GPU, "In all, %d GPUs fall short like this.", slow_count);
     look_at_pair_rates(checkup, finding);
     free(promised);
 }
@@ -172,6 +233,7 @@ const Check slow_link_check = {
     .advice = "In the firmware, check the NUMA mode (memory interleaved across dies halves these rates: choose NUMA, "
               "local or channel interleaving) and the slot's PCIe generation. Then reseat the card and any riser or "
               "NVLink bridge, see that every memory channel has a module, and stop other programs that use the GPU.",
+    .repair = "Bring the links and the host's memory up to their due rates",
 };
 
 static bool lies_below(const Machine *machine, int gpu, int ancestor) {
@@ -227,6 +289,7 @@ const Check shared_uplink_check = {
     .look = look_for_shared_uplinks,
     .advice = "Spread the cards over the switches, or choose GPUs on different ones with --devices. Peer access "
               "within a switch keeps the ring off its uplink, and a data set that fits on the GPUs needs no uploads.",
+    .repair = "Give each card an uplink of its own",
 };
 
 static void look_for_remote_memory(const Checkup *checkup, Finding *finding) {
@@ -250,4 +313,5 @@ const Check remote_numa_check = {
     .look = look_for_remote_memory,
     .advice = "Let the process use the cores and the memory of each GPU's node: loosen numactl, taskset, the "
               "container's cpuset or the scheduler's binding, and see that the node has free memory.",
+    .repair = "Put each GPU's pinned memory on its own NUMA node",
 };

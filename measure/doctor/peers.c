@@ -1,14 +1,15 @@
 /* Checks of peer access: is it there, does it tell the truth, and is it worth having? */
 #include "measure/doctor/check.h"
 
-/* The host must win by more than noise. */
-static const double HOST_MARGIN = 1.3;
-
-#define FAULTY_MAPPING_ADVICE                                                                                          \
-    "ringtrain avoids a mapping that fails its probe, and --transport host avoids them all; other programs may not. "  \
-    "The usual cures are to boot with iommu=pt, and to turn off ACS for the PCIe switches in the firmware."
+#define AVOIDING "ringtrain avoids a mapping that fails its probe, and --transport host avoids them all; NCCL does not."
+#define PCIE_CURES                                                                                                     \
+    " Over PCIe, the usual cures are to boot with iommu=pt, and to turn off ACS for the switches in the firmware."
+#define NVLINK_CURES                                                                                                   \
+    " Over NVLink, reseat the bridge, and look for errors in 'nvidia-smi nvlink -e' and for Xid 74 in dmesg. On an "   \
+    "NVSwitch, also restart nvidia-fabricmanager."
 
 static void look_for_fault(const Checkup *checkup, Finding *finding, Mapping fault, const char *symptom) {
+    bool over_nvlink = false, over_pcie = false;
     for (int to = 0; to < checkup->devices.count; to++) {
         for (int from = 0; from < checkup->devices.count; from++) {
             Mapping mapping = checkup->bandwidth->pairs[from][to].mapping;
@@ -16,12 +17,15 @@ static void look_for_fault(const Checkup *checkup, Finding *finding, Mapping fau
             if (mapping == MAPPING_UNVERIFIED)
                 unknown(finding, "A second process could not open the GPUs to probe them.");
             if (mapping != fault) continue;
-            if (!finding->gpus[gpu])
-                found(finding, gpu, "A mapped copy from GPU %d into GPU %d (%s) %s.", sender, gpu,
-                      checkup->machine->gpus[gpu].pci_address, symptom);
+            bool nvlink = checkup->machine->nvlinks[sender][gpu].count > 0;
+            if (!finding->gpus[gpu] || (nvlink && !over_nvlink))
+                found(finding, gpu, "A mapped copy over %s from GPU %d into GPU %d (%s) %s.",
+                      nvlink ? "NVLink" : "PCIe", sender, gpu, checkup->machine->gpus[gpu].pci_address, symptom);
+            *(nvlink ? &over_nvlink : &over_pcie) = true;
             machine_with(checkup, finding)->peer_access[sender][gpu] = false;
         }
     }
+    if (over_nvlink) finding->advice = over_pcie ? AVOIDING NVLINK_CURES PCIE_CURES : AVOIDING NVLINK_CURES;
 }
 
 static void look_for_corruption(const Checkup *checkup, Finding *finding) {
@@ -36,13 +40,15 @@ const Check peer_corrupt_check = {
     .id = "peer-corrupt",
     .hardware = true,
     .look = look_for_corruption,
-    .advice = FAULTY_MAPPING_ADVICE,
+    .advice = AVOIDING PCIE_CURES,
+    .repair = "Repair the mappings that corrupt",
 };
 const Check peer_hang_check = {
     .id = "peer-hang",
     .hardware = true,
     .look = look_for_hangs,
-    .advice = FAULTY_MAPPING_ADVICE,
+    .advice = AVOIDING PCIE_CURES,
+    .repair = "Repair the mappings that hang",
 };
 
 /* Only the ring's edges count: a DGX-1 lacks peer access between many pairs, and needs none there. */
@@ -69,14 +75,15 @@ const Check no_peer_access_check = {
     .id = "no-peer-access",
     .hardware = true,
     .look = look_for_missing_access,
-    .advice = "This is usual for GeForce cards and between sockets, and ringtrain hides most of it behind computing. "
-              "If it costs much, raise --batch-size, choose GPUs on one socket with --devices, or fit NVLink bridges.",
+    .advice = "This is usual for GeForce cards and between sockets, and computing may hide it. "
+              "If it costs much, raise the batch size, choose GPUs on one socket, or fit NVLink bridges.",
+    .repair = "Use cards that have peer access",
 };
 
 static PairState judge_mapping(const Checkup *checkup, int from, int to) {
     const Rate *ways = checkup->bandwidth->pairs[from][to].one_way;
     if (gpu_of(checkup, from) == gpu_of(checkup, to) || !(ways[WAY_PEER].measured > 0)) return PAIR_UNTRIED;
-    return ways[WAY_HOST].measured > HOST_MARGIN * ways[WAY_PEER].measured ? PAIR_BAD : PAIR_GOOD;
+    return mapping_is_slow(&checkup->bandwidth->pairs[from][to]) ? PAIR_BAD : PAIR_GOOD;
 }
 
 static void look_for_slow_mappings(const Checkup *checkup, Finding *finding) {
@@ -89,7 +96,8 @@ static void look_for_slow_mappings(const Checkup *checkup, Finding *finding) {
         found(finding, NO_GPU, "From GPU %d to GPU %d a mapping carries %.2f GB/s, and the host %.2f.", from, to,
               ways[WAY_PEER].measured / 1e9, ways[WAY_HOST].measured / 1e9);
         blame_pair(checkup, finding, edge->from, edge->to, judge_mapping);
-        machine_with(checkup, finding)->peer_access[from][to] = false;
+        machine_with(checkup, finding)->gpus[finding->gpus[to] ? to : from].behaviour.peer_rate =
+            ways[WAY_PEER].measured;
     }
     if (bandwidth->stuck) unknown(finding, "A copy hung before all mappings were timed.");
 }
@@ -98,9 +106,10 @@ const Check peer_slower_check = {
     .id = "peer-slower",
     .hardware = true,
     .look = look_for_slow_mappings,
-    .advice = "Leave --transport at auto, which takes the faster way on each edge, and give other programs "
-              "NCCL_P2P_DISABLE=1. ACS, a translating IOMMU or a CPU that forwards peer traffic badly can be the "
+    .advice = "ringtrain takes the faster way on each edge by itself, but NCCL has to be told. ACS, a translating "
+              "IOMMU or a CPU that forwards peer traffic badly can be the "
               "cause.",
+    .repair = "Bring the mappings up to their links' rate",
 };
 
 static void look_at_iommu(const Checkup *checkup, Finding *finding) {

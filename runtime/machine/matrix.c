@@ -8,18 +8,28 @@
 #include <stdio.h>
 #include <string.h>
 
-/* So many links between every pair of three or more GPUs are more than a card has: they go through a switch. */
-enum { NVSWITCH_LINKS = 6 };
+/* An H100 has 18 NVLinks. On the largest board without a switch, four of them have six to each other. */
+enum { MESH_GPUS = 4, MESH_LINKS = 6 };
 
 /* For each distance, each GPU's group, which is named after its first member. */
 typedef struct {
     int first[DISTANCE_SYS][MAX_GPUS];
 } Groups;
 
+static bool on_one_node(const MatrixRow *a, const MatrixRow *b) {
+    return a->numa_node >= 0 && a->numa_node == b->numa_node;
+}
+
+static bool on_two_nodes(const MatrixRow *a, const MatrixRow *b) {
+    return a->numa_node >= 0 && b->numa_node >= 0 && a->numa_node != b->numa_node;
+}
+
+/* Some drivers print SYS between the host bridges of one NUMA node. */
 static Distance distance_between(const Matrix *matrix, int a, int b) {
     const MatrixRow *left = &matrix->rows[a], *right = &matrix->rows[b];
     Distance nearest = left->distances[b];
-    if (nearest != DISTANCE_HIDDEN) return nearest;
+    if (nearest == DISTANCE_SYS && on_one_node(left, right)) return DISTANCE_NODE;
+    if (nearest != DISTANCE_HIDDEN || on_two_nodes(left, right)) return nearest;
     for (int card = matrix->gpu_count; card < left->columns && card < right->columns; card++) {
         Distance via = left->distances[card] > right->distances[card] ? left->distances[card] : right->distances[card];
         if (via < nearest) nearest = via;
@@ -39,7 +49,9 @@ static bool known_apart(const Matrix *matrix, const int *first, int a, int b) {
         for (int j = 0; j < matrix->gpu_count; j++) {
             if (first[i] != first[a] || first[j] != first[b]) continue;
             const MatrixRow *left = &matrix->rows[i], *right = &matrix->rows[j];
-            if (left->distances[j] == DISTANCE_SYS || strcmp(left->cpus, right->cpus) != 0) return true;
+            if (on_one_node(left, right)) continue;
+            if (left->distances[j] == DISTANCE_SYS || on_two_nodes(left, right) || strcmp(left->cpus, right->cpus) != 0)
+                return true;
         }
     }
     return false;
@@ -75,13 +87,27 @@ static bool needs_part(const Groups *groups, int count, int gpu, Distance level)
     return branches(groups, count, gpu, level) || (level == DISTANCE_PIX && branches(groups, count, gpu, DISTANCE_PXB));
 }
 
-/* The number of NVLinks dates a machine: 12 came with PCIe 4, and 18 with PCIe 5. */
+/* The NVLinks between any two of three or more GPUs, if that is the same for all. Otherwise 0. */
+static int links_of_every_pair(const Matrix *matrix) {
+    int links = matrix->gpu_count > 2 ? matrix->rows[1].nvlinks[0] : 0;
+    for (int a = 0; a < matrix->gpu_count; a++)
+        for (int b = 0; b < a; b++)
+            if (matrix->rows[a].nvlinks[b] != links) return 0;
+    return links;
+}
+
+static bool is_h100_mesh(const Matrix *matrix) {
+    return links_of_every_pair(matrix) == MESH_LINKS && matrix->gpu_count <= MESH_GPUS;
+}
+
+/* The number of NVLinks dates a machine. PCIe 4 came with the A100's 12, which are 4 to each neighbour in a mesh, and
+ * with the 4 of a GeForce bridge. PCIe 5 came with the H100's 18. */
 static Link guess_link(const Matrix *matrix) {
     int most = 0;
     for (int a = 0; a < matrix->gpu_count; a++)
         for (int b = 0; b < a; b++)
             if (matrix->rows[a].nvlinks[b] > most) most = matrix->rows[a].nvlinks[b];
-    return pcie_link(most >= 18 ? 5 : most >= 8 ? 4 : 3, 16);
+    return pcie_link(most >= 18 || is_h100_mesh(matrix) ? 5 : most >= 8 || most == 4 ? 4 : 3, 16);
 }
 
 /* Copies between sockets reach about half the rate of the same era's PCIe. */
@@ -106,18 +132,18 @@ static bool build_tree(const Matrix *matrix, Machine *machine) {
         }
         if (machine_add_gpu(machine, parent, link) == NO_PART) return false;
         snprintf(machine->gpus[gpu].cpus, sizeof machine->gpus[gpu].cpus, "%s", matrix->rows[gpu].cpus);
-        machine->parts[machine_socket(machine, gpu)].numa_node = matrix->rows[gpu].numa_node;
+        if (matrix->rows[gpu].numa_node >= 0)
+            machine->parts[machine_socket(machine, gpu)].numa_node = matrix->rows[gpu].numa_node;
     }
     return true;
 }
 
 static void add_nvlinks(const Matrix *matrix, Machine *machine) {
-    machine->nvswitch = matrix->gpu_count > 2;
+    machine->nvswitch = links_of_every_pair(matrix) >= MESH_LINKS && !is_h100_mesh(matrix);
     for (int a = 0; a < matrix->gpu_count; a++) {
         for (int b = 0; b < a; b++) {
             int count = matrix->rows[a].nvlinks[b];
             machine_add_nvlinks(machine, a, b, (NvLinks){.count = count, .rate = count * NVLINK_RATE});
-            if (count < NVSWITCH_LINKS || count != matrix->rows[1].nvlinks[0]) machine->nvswitch = false;
         }
     }
 }
@@ -126,6 +152,9 @@ bool matrix_to_machine(const Matrix *matrix, Machine *machine, Error *error) {
     if (!build_tree(matrix, machine)) return fail(error, "its tree has more than %d parts", MAX_PARTS);
     add_nvlinks(matrix, machine);
     machine_allow_peers(machine, PEERS_SOCKET);
+    for (int a = 0; a < matrix->gpu_count; a++)
+        for (int b = 0; b < matrix->gpu_count; b++)
+            if (a != b && matrix->peers[a][b]) machine->peer_access[a][b] = matrix->peers[a][b] == PEER_OK;
     machine->guessed_links = true;
     return true;
 }

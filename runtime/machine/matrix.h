@@ -24,8 +24,12 @@ typedef struct {
     int numa_node; /* -1 if not given */
 } MatrixRow;
 
+/* What `nvidia-smi topo -p2p` says of a pair. */
+typedef enum { PEER_UNSTATED, PEER_OK, PEER_REFUSED } PeerCell;
+
 typedef struct {
     MatrixRow rows[MAX_GPUS];
+    PeerCell peers[MAX_GPUS][MAX_GPUS];
     int gpu_count;
 } Matrix;
 

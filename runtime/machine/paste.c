@@ -1,77 +1,198 @@
-/* Reads `nvidia-smi topo -m` as people paste it. Headers come fused, shifted or cut, and prompts and legends surround
- * them, so the rows carry the meaning: a row is GPUn, then labels, then perhaps its CPUs and its NUMA node. */
+/* Reads `nvidia-smi topo -m` as people paste it. Headers come shifted or cut, cells empty or fused, and prompts and
+ * legends surround them. So the rows carry the meaning: a row is GPUn, then labels, then perhaps its CPUs and its NUMA
+ * node. A matrix of `nvidia-smi topo -p2p` beside it gives the peer access. */
 #include "base/counting.h"
 #include "base/heap.h"
+#include "base/phrase.h"
 #include "base/text.h"
 #include "runtime/machine/matrix.h"
 #include "runtime/machine/parse.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
-/* The number in a word such as GPU3 or NV12, or -1. */
-static int number_after(const char *prefix, const char *word) {
-    Error ignored;
-    int number = -1;
-    size_t length = strlen(prefix);
-    if (strncmp(word, prefix, length) == 0) text_to_int(word + length, 0, 9999, &number, &ignored);
+#define DIGITS "0123456789"
+#define PEER_WORDS "OK|CNS|GNS|TNS|NS|DR|U"
+
+enum { MOST_NVLINKS = 72, MOST_CPUS = 512, MAX_ROW_BYTES = 2048 };
+
+/* A row as it was pasted: what follows its GPUn. */
+typedef struct {
+    char text[MAX_ROW_BYTES];
+    int line_number;
+} RowText;
+
+static int number_in(const char *digits, size_t length) {
+    int number = 0;
+    for (size_t i = 0; i < length && i < 6; i++) number = 10 * number + digits[i] - '0';
     return number;
 }
 
-static bool read_label(const char *word, Distance *distance, int *nvlinks) {
+/* The n of a line that starts with GPUn, or -1. */
+static int read_row_text(const Lines *lines, RowText *row) {
+    const char *first = lines->words[0];
+    size_t digits = strncmp(first, "GPU", 3) == 0 ? strspn(first + 3, DIGITS) : 0;
+    if (!digits) return -1;
+    *row = (RowText){.line_number = lines->number};
+    PHRASE_ADD(row->text, " ", "%s", first + 3 + digits);
+    for (int i = 1; i < lines->word_count; i++) PHRASE_ADD(row->text, " ", "%s", lines->words[i]);
+    return number_in(first + 3, digits);
+}
+
+/* How many digits after NV are the count of links. In NV120-39 the CPUs follow at once, and it may be 1 or 12.
+ * `expected` is what the other GPU's row says, or 0. */
+static size_t link_digits(const char *text, int expected) {
+    size_t length = strspn(text, DIGITS);
+    if (text[length] != '-' && text[length] != ',') return length;
+    if (length < 3) return length - (length == 2);
+    return expected ? 1 + (expected >= 10) : 1 + (text[0] == '1' && strchr("028", text[1]));
+}
+
+/* Takes the label at the start of `*text`, whether or not a space follows it. */
+static bool take_label(const char **text, int expected_nvlinks, Distance *distance, int *nvlinks) {
     static const struct {
         const char *word;
         Distance distance;
     } labels[] = {{"X", DISTANCE_SELF},    {"PIX", DISTANCE_PIX}, {"PXB", DISTANCE_PXB}, {"PHB", DISTANCE_PHB},
                   {"NODE", DISTANCE_NODE}, {"SYS", DISTANCE_SYS}, {"SOC", DISTANCE_SYS}};
-    int links = number_after("NV", word);
-    *nvlinks = links > 0 ? links : 0;
-    *distance = DISTANCE_HIDDEN;
-    for (int i = 0; i < COUNT_OF(labels); i++)
-        if (strcmp(word, labels[i].word) == 0) *distance = labels[i].distance;
-    return *distance != DISTANCE_HIDDEN || *nvlinks > 0;
+    *text += strspn(*text, " ");
+    *nvlinks = 0;
+    for (int i = 0; i < COUNT_OF(labels); i++) {
+        size_t length = strlen(labels[i].word);
+        if (strncmp(*text, labels[i].word, length) != 0) continue;
+        *text += length, *distance = labels[i].distance;
+        return true;
+    }
+    if (strncmp(*text, "NV", 2) != 0) return false;
+    size_t digits = link_digits(*text + 2, expected_nvlinks);
+    int links = number_in(*text + 2, digits);
+    if (links < 1 || links > MOST_NVLINKS) return false;
+    *text += 2 + digits, *distance = DISTANCE_HIDDEN, *nvlinks = links;
+    return true;
 }
 
-static bool is_row(const Lines *lines) {
+static bool starts_with_label(const RowText *row) {
+    const char *text = row->text;
     Distance distance;
     int nvlinks;
-    return lines->word_count > 1 && number_after("GPU", lines->words[0]) >= 0 &&
-           read_label(lines->words[1], &distance, &nvlinks);
+    return take_label(&text, 0, &distance, &nvlinks) && !islower((unsigned char)*text);
+}
+
+static bool is_peer_row(const Lines *lines) {
+    int cell = lines->word_count > 2 && strcmp(lines->words[1], "X") == 0 ? 2 : 1;
+    return lines->word_count > 2 && text_is_among(lines->words[cell], PEER_WORDS);
 }
 
 bool paste_recognise(const char *text) {
     char *copy = heap_copy(text);
     Lines lines = {.rest = copy};
+    RowText row;
     bool found = false;
-    while (!found && lines_next(&lines, 0)) found = is_row(&lines);
+    while (!found && lines_next(&lines, 0)) found = read_row_text(&lines, &row) >= 0 && starts_with_label(&row);
     free(copy);
     return found;
 }
 
-static bool is_cpu_list(const char *word) { return strspn(word, "0123456789,-") == strlen(word); }
+/* The cells after the labels: CPU Affinity, NUMA Affinity and GPU NUMA ID, as far as the driver prints them. */
+typedef struct {
+    char cells[3][128];
+    int count;
+} Tail;
 
-static void read_row(const Lines *lines, MatrixRow *row) {
-    char *const *word = lines->words + 1, *const *end = lines->words + lines->word_count;
-    for (; word < end && row->columns < MAX_COLUMNS; word++, row->columns++)
-        if (!read_label(*word, &row->distances[row->columns], &row->nvlinks[row->columns])) break;
-    bool has_cpus = word < end && is_cpu_list(*word);
-    if (has_cpus) snprintf(row->cpus, sizeof row->cpus, "%s", *word);
-    row->numa_node = has_cpus && word + 1 < end ? number_after("", word[1]) : -1;
+static Tail read_tail(const char *text) {
+    Tail tail = {0};
+    while (tail.count < COUNT_OF(tail.cells)) {
+        text += strspn(text, " ");
+        size_t length = strncmp(text, "N/A", 3) == 0 ? 3 : strspn(text, DIGITS ",-");
+        if (!length) break;
+        snprintf(tail.cells[tail.count++], sizeof *tail.cells, "%.*s", (int)length, text);
+        text += length;
+    }
+    return tail;
 }
 
-/* Stops at a second matrix, such as that of `topo -p2p`, whose rows may look the same. */
-static bool read_rows(Lines *lines, Matrix *matrix, int *line_numbers, Error *error) {
-    while (lines_next(lines, 0)) {
-        if (!is_row(lines)) continue;
-        int gpu = number_after("GPU", lines->words[0]);
-        if (gpu == 0 && matrix->gpu_count > 0) break;
+static int node_in(const char *cell) {
+    return *cell && strspn(cell, DIGITS) == strlen(cell) ? number_in(cell, strlen(cell)) : -1;
+}
+
+/* Whether the last digit of a list such as 0-15,32-470 is the NUMA node. It is if the last range makes sense only
+ * without it: a node has an even number of CPUs, and no more than the nodes before it. */
+static bool ends_in_node(const char *cpus) {
+    const char *comma = strrchr(cpus, ','), *range = comma ? comma + 1 : cpus, *dash = strchr(range, '-');
+    size_t digits = dash ? strspn(dash + 1, DIGITS) : 0;
+    if (digits < 2 || dash[1 + digits]) return false;
+    int first = number_in(range, (size_t)(dash - range));
+    int whole = number_in(dash + 1, digits) - first + 1, cut = number_in(dash + 1, digits - 1) - first + 1;
+    return cut > 0 && cut % 2 == 0 && (whole % 2 || whole > (first ? first : MOST_CPUS));
+}
+
+/* A row with fewer cells than `columns` has an empty one, or two that are fused. */
+static void read_affinity(Tail tail, int columns, MatrixRow *row) {
+    char *cpus = tail.cells[0];
+    row->numa_node = node_in(tail.cells[1]);
+    if (tail.count < columns && node_in(cpus) >= 0) {
+        row->numa_node = node_in(cpus);
+        *cpus = '\0';
+    } else if (tail.count < columns && ends_in_node(cpus)) {
+        row->numa_node = cpus[strlen(cpus) - 1] - '0';
+        cpus[strlen(cpus) - 1] = '\0';
+    }
+    if (isdigit((unsigned char)*cpus)) snprintf(row->cpus, sizeof row->cpus, "%s", cpus);
+}
+
+/* From the last row up, so that a row's last label is known from the other side before its digits are cut. */
+static void read_cells(const RowText *texts, int header_columns, Matrix *matrix) {
+    Tail tails[MAX_GPUS];
+    int columns = header_columns;
+    for (int gpu = matrix->gpu_count - 1; gpu >= 0; gpu--) {
+        MatrixRow *row = &matrix->rows[gpu];
+        const char *text = texts[gpu].text;
+        for (int *at = &row->columns; *at < MAX_COLUMNS; ++*at) {
+            int expected = *at > gpu && *at < matrix->gpu_count ? matrix->rows[*at].nvlinks[gpu] : 0;
+            if (!take_label(&text, expected, &row->distances[*at], &row->nvlinks[*at])) break;
+        }
+        tails[gpu] = read_tail(text);
+        if (tails[gpu].count > columns) columns = tails[gpu].count;
+    }
+    for (int gpu = 0; gpu < matrix->gpu_count; gpu++) read_affinity(tails[gpu], columns, &matrix->rows[gpu]);
+}
+
+/* Of the matrices of `topo -p2p`, only those about reads, writes and PCIe tell of peer access. Where no command says
+ * which one it is, only the first matrix counts. */
+static void note_peer_command(const Lines *lines, bool *wanted) {
+    for (int i = 0; i + 1 < lines->word_count; i++)
+        if (text_is_among(lines->words[i], "-p2p|--p2pstatus")) *wanted = !text_is_among(lines->words[i + 1], "n|a");
+}
+
+static void read_peer_row(const Lines *lines, int gpu, Matrix *matrix, bool *wanted) {
+    for (int other = 0; *wanted && gpu < MAX_GPUS && other + 1 < lines->word_count && other < MAX_GPUS; other++) {
+        const char *word = lines->words[other + 1];
+        PeerCell *cell = &matrix->peers[gpu][other];
+        if (strcmp(word, "OK") == 0 && *cell == PEER_UNSTATED) *cell = PEER_OK;
+        else if (text_is_among(word, PEER_WORDS) && !text_is_among(word, "OK|U")) *cell = PEER_REFUSED;
+    }
+    if (strcmp(lines->words[lines->word_count - 1], "X") == 0) *wanted = false;
+}
+
+/* A second copy of the wiring is passed over. */
+static bool read_rows(Lines *lines, Matrix *matrix, RowText *texts, Error *error) {
+    bool complete = false, peers_wanted = true;
+    for (RowText row; lines_next(lines, 0);) {
+        note_peer_command(lines, &peers_wanted);
+        int gpu = read_row_text(lines, &row);
+        if (gpu >= 0 && is_peer_row(lines)) read_peer_row(lines, gpu, matrix, &peers_wanted);
+        if (gpu < 0 || is_peer_row(lines) || !starts_with_label(&row)) continue;
+        complete |= gpu == 0 && matrix->gpu_count > 0;
+        if (complete) continue;
         if (gpu != matrix->gpu_count)
             return fail(error, "expected the row of GPU%d, not GPU%d", matrix->gpu_count, gpu);
         if (gpu == MAX_GPUS) return fail(error, "a machine has at most %d GPUs", MAX_GPUS);
-        line_numbers[gpu] = lines->number;
-        read_row(lines, &matrix->rows[matrix->gpu_count++]);
+        texts[matrix->gpu_count++] = row;
     }
-    return true;
+    lines->number = 0;
+    return matrix->gpu_count > 0 ||
+           fail(error, "this shows only peer access; paste the output of 'nvidia-smi topo -m' with it");
 }
 
 static bool check_row(const Matrix *matrix, int gpu, Error *error) {
@@ -96,11 +217,13 @@ static int count_header_gpus(const char *text) {
     return count;
 }
 
-static bool read_matrix(Lines *lines, Matrix *matrix, Error *error) {
-    int line_numbers[MAX_GPUS] = {0}, named = count_header_gpus(lines->rest);
-    if (!read_rows(lines, matrix, line_numbers, error)) return false;
+static bool read_matrix(Lines *lines, Matrix *matrix, RowText *texts, Error *error) {
+    int named = count_header_gpus(lines->rest);
+    int columns = strstr(lines->rest, "GPU NUMA") ? 3 : strstr(lines->rest, "NUMA Affinity") ? 2 : 0;
+    if (!read_rows(lines, matrix, texts, error)) return false;
+    read_cells(texts, columns, matrix);
     for (int gpu = 0; gpu < matrix->gpu_count; gpu++) {
-        lines->number = line_numbers[gpu];
+        lines->number = texts[gpu].line_number;
         if (!check_row(matrix, gpu, error)) return false;
     }
     if (named > matrix->gpu_count) return fail(error, "the row of GPU%d is missing after this one", matrix->gpu_count);
@@ -110,7 +233,9 @@ static bool read_matrix(Lines *lines, Matrix *matrix, Error *error) {
 
 bool paste_parse(Lines *lines, Machine *machine, Error *error) {
     Matrix *matrix = NEW(Matrix, 1);
-    bool parsed = read_matrix(lines, matrix, error) && matrix_to_machine(matrix, machine, error);
+    RowText *texts = NEW(RowText, MAX_GPUS);
+    bool parsed = read_matrix(lines, matrix, texts, error) && matrix_to_machine(matrix, machine, error);
+    free(texts);
     free(matrix);
     return parsed;
 }

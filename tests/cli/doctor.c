@@ -74,6 +74,87 @@ TEST(the_cheap_board_is_told_about_numa_mode) {
     CHECK_CONTAINS(member_text(finding(result, 0), "advice"), "firmware, check the NUMA mode");
 }
 
+/* Four cards without peer access, behind a host whose memory carries less than one of their links. */
+#define CROWDED_HOST                                                                                                   \
+    "peer-access none\nsocket memory-rate=11GB/s\n gpu gen4x16\n gpu gen4x16\n gpu gen4x16\n gpu gen4x16\n"
+
+static void check_costs_add_up(const Json *result, const char *step_key, const char *cost_key) {
+    double lost_ms = member_number(result, step_key) - member_number(result, "one_worker_step_ms"), sum_ms = 0;
+    for (int i = 0; i < member_array(result, "findings")->count; i++)
+        sum_ms += member_number(finding(result, i), cost_key);
+    CHECK(sum_ms <= 1.001 * lost_ms && sum_ms > 0.8 * lost_ms);
+}
+
+TEST(a_host_blocked_behind_slow_memory_is_not_launch_bound) {
+    const Json *result = examine(CROWDED_HOST, "--model alexnet --batch-size 64 --sync ring");
+    check_findings(result, "slow-link 0 1 2 3; no-peer-access 0 1 2 3");
+    CHECK_CONTAINS(member_text(finding(result, 0), "message"), "memory is a shared bottleneck");
+    check_costs_add_up(result, "step_ms", "ms_per_step");
+    check_costs_add_up(result, "ddp_step_ms", "ddp_ms_per_step");
+}
+
+TEST(a_fault_that_ringtrain_hides_is_priced_for_ddp) {
+    const char *machine = "socket\n" GPU " gpu gen3x4\n", *flags = "--model alexnet --batch-size 128";
+    const Json *slot = finding(examine(machine, flags), 0);
+    CHECK(member_number(slot, "ddp_ms_per_step") > 5 + 5 * member_number(slot, "ms_per_step"));
+    CHECK_CONTAINS(ringtrain_ok("doctor --machine machine %s", flags)->out, "DDP it would take");
+}
+
+static const Json *examine_job(const char *machine, const char *flags) {
+    write_text("machine", machine);
+    return ringtrain_json("doctor --machine machine --gradient-bytes 500MB %s", flags);
+}
+
+static const Json *cure(const Json *result, const char *id) {
+    const Json *cures = member_array(result, "cures");
+    for (int i = 0; i < cures->count; i++)
+        if (strcmp(member_text(&cures->items[i], "id"), id) == 0) return &cures->items[i];
+    FAIL("no cure %s", id);
+}
+
+TEST(each_cure_for_a_foreign_job_gains_what_it_promises) {
+    const char *machine = "socket\n" GPU " gpu gen3x4\n" GPU;
+    const Json *result = examine_job(machine, "--step-ms 100 --devices 0,1");
+    check_findings(result, "narrow-link 1");
+    double step_ms = member_number(result, "step_ms");
+    CHECK_NEAR(member_number(result, "exchange_ms"), 500 / 3.0, 10);
+    CHECK_NEAR(member_number(finding(result, 0), "ddp_ms_per_step"), member_number(finding(result, 0), "ms_per_step"),
+               0);
+
+    double moved = step_ms / member_number(examine_job(machine, "--step-ms 100 --devices 0,2"), "step_ms");
+    CHECK_NEAR(member_number(cure(result, "narrow-link"), "ddp_speedup"), moved, 0.02);
+    CHECK_NEAR(member_number(cure(result, "other-gpus"), "ddp_speedup"), moved, 0.02);
+    CHECK_CONTAINS(member_text(cure(result, "other-gpus"), "description"), "--devices 0,2");
+    double doubled = 2 * step_ms / member_number(examine_job(machine, "--step-ms 200 --devices 0,1"), "step_ms");
+    CHECK_NEAR(member_number(cure(result, "larger-batch"), "ddp_speedup"), doubled, 0.02);
+    CHECK_NEAR(member_number(cure(result, "accumulation"), "ddp_speedup"), 4 * step_ms / (300 + step_ms), 0.02);
+    CHECK(member_number(cure(result, "16-bit-gradients"), "ddp_speedup") > 1.5);
+}
+
+TEST(nccl_is_told_to_avoid_bad_mappings) {
+    const Json *slow =
+        cure(examine_job("socket\n" GPU " gpu gen3x16 peer-rate=2GB/s\n", "--step-ms 100"), "nccl-setting");
+    CHECK_CONTAINS(member_text(slow, "description"), "NCCL_P2P_DISABLE=1");
+    CHECK(member_number(slow, "ddp_speedup") > 2);
+    const Json *corrupt =
+        examine_job("socket\n" GPU GPU " gpu gen3x16 fault=corrupt\nnvlink 0 1 50GB/s\n", "--step-ms 100");
+    CHECK_CONTAINS(member_text(finding(corrupt, 0), "advice"), "NCCL_P2P_LEVEL=NVL");
+    CHECK(!strstr(member_text(finding(corrupt, 0), "advice"), "NVLink"));
+}
+
+TEST(a_bad_nvlink_gets_advice_about_nvlink) {
+    const Json *bad = expect("peer-corrupt 1", "socket\n" GPU " gpu gen3x16 fault=corrupt\nnvlink 0 1 50GB/s\n");
+    CHECK_CONTAINS(member_text(bad, "advice"), "reseat the bridge");
+    CHECK(!strstr(member_text(bad, "advice"), "iommu"));
+}
+
+TEST(a_display_card_is_to_be_left_out) {
+    const Json *result = examine("socket\n gpu gen3x16 speed=0.1\n" GPU GPU, "");
+    CHECK_CONTAINS(member_text(finding(result, 0), "advice"), "Leave it out");
+    CHECK_CONTAINS(member_text(cure(result, "other-gpus"), "description"), "--devices 1,2");
+    CHECK_NEAR(member_number(cure(result, "other-gpus"), "speedup"), 2 / 0.3, 0.5);
+}
+
 TEST(a_link_costs_what_the_exchange_leaves_exposed) {
     const char *machine = "socket\n" GPU " gpu gen3x4\n", *flags = "--sync ring --no-overlap";
     double healthy_ms = member_number(examine("socket\n" GPU GPU, flags), "step_ms");

@@ -73,6 +73,25 @@ TEST(a_slow_gpu_sets_the_pace_and_a_faulty_one_is_avoided) {
     const Json *result = forecast("socket\n gpu gen4x16 speed=0.5\n gpu gen4x16 fault=hang\n", "--one-gpu 400");
     CHECK_NEAR(rate(result, 0), 200, 1);
     CHECK_NEAR(rate(result, 1), 400, 20);
+    result = forecast("socket\n gpu gen4x16\n gpu gen4x16 speed=0.1\n gpu gen4x16\n", "--workers 3");
+    CHECK_CONTAINS(member_array(result, "assumptions")->items[2].text, "leave it out: --devices 0,2");
+}
+
+static double foreign_step_ms(const char *flags) {
+    write_text("machine", "socket\n gpu 1GB/s\n gpu 1GB/s\n gpu 1GB/s\n gpu 1GB/s\n");
+    const Json *result = ringtrain_json("forecast --machine machine --workers 4 --gradient-bytes 262.144MB %s", flags);
+    return member_number(member_array(result, "rows")->items, "step_ms");
+}
+
+/* Ten buckets, and each link carries one and a half times their bytes. */
+TEST(a_foreign_job_is_forecast_from_two_numbers) {
+    double exchange_ms = 1.5 * 262.144, noise_ms = 0.03 * exchange_ms;
+    CHECK_NEAR(foreign_step_ms("--step-ms 300 --no-overlap"), 300 + exchange_ms, noise_ms);
+    CHECK_NEAR(foreign_step_ms("--step-ms 300"), 120 + exchange_ms, noise_ms);
+    CHECK_NEAR(foreign_step_ms("--step-ms 3000"), 3000 + exchange_ms / 10, noise_ms);
+    CHECK_NEAR(foreign_step_ms("--step-ms 300 --input-bytes 500MB"), 500 + exchange_ms, 3 * noise_ms);
+    ringtrain_refuses("needs both", "forecast --gradient-bytes 1G");
+    ringtrain_refuses("--model does not go", "doctor --gradient-bytes 1G --step-ms 5 --model vgg16");
 }
 
 TEST(forecast_measures_the_devices_that_it_is_given) {

@@ -1,4 +1,5 @@
 #include "base/counting.h"
+#include "base/phrase.h"
 #include "tests/runtime/machine/parsed.h"
 
 static const char TWO_SOCKETS[] = "user@box:~$ nvidia-smi topo -m\n"
@@ -39,6 +40,60 @@ TEST(many_links_between_all_pairs_mean_a_switch) {
     CHECK(machine->nvswitch);
     CHECK_EQUAL(machine->parts[machine->gpus[0].part].uplink.generation, 5);
     free(machine);
+}
+
+TEST(four_gpus_with_six_links_to_each_other_are_a_mesh) {
+    Machine *machine = parsed("GPU0 X NV6 NV6 NV6\nGPU1 NV6 X NV6 NV6\nGPU2 NV6 NV6 X NV6\nGPU3 NV6 NV6 NV6 X\n");
+    CHECK(!machine->nvswitch);
+    CHECK_EQUAL(machine->parts[machine->gpus[0].part].uplink.generation, 5);
+    free(machine);
+}
+
+/* `want` has the label to the last GPU, the CPUs and the NUMA node of each GPU. */
+static void check_cells(const char *paste, const char *want) {
+    Machine *machine = parsed(paste);
+    char got[256] = "";
+    for (int gpu = 0; gpu < machine->gpu_count; gpu++)
+        PHRASE_ADD(got, "; ", "%s [%s] %d", machine_label(machine, gpu, machine->gpu_count - 1).text,
+                   machine->gpus[gpu].cpus, machine->parts[machine_socket(machine, gpu)].numa_node);
+    if (strcmp(got, want) != 0) FAIL("got %s, not %s", got, want);
+    free(machine);
+}
+
+#define HEADER "GPU0 GPU1 CPU Affinity NUMA Affinity GPU NUMA ID\n"
+
+TEST(empty_and_fused_cells_keep_their_meaning) {
+    check_cells("GPU0 X NV18 NODE 0-35 0 N/A\nGPU1 NV18 X NODE 1 N/A\n", "NV18 [0-35] 0; X [] 1");
+    check_cells(HEADER "GPU0 X NV18 0 2\nGPU1 NV18 X 1 10\n", "NV18 [] 0; X [] 1");
+    check_cells(HEADER "GPU0 X SYS N/A 0 N/A\nGPU1 SYS X 3 1 N/A\n", "SYS [] 0; X [3] 1");
+    check_cells(HEADER "GPU0 X PHB 0-63 N/A\nGPU1 PHB X 0-63 N/A\n", "PHB [0-63] -1; X [0-63] -1");
+    check_cells(HEADER "GPU0XSYS0-15,32-470N/A\nGPU1SYSX16-31,48-631N/A\n", "SYS [0-15,32-47] 0; X [16-31,48-63] 1");
+    check_cells("GPU0 X NV120-39 0\nGPU1 NV12 X 0-39 0\n", "NV12 [0-39] 0; X [0-39] 0");
+    check_cells("GPU0 X NV120-39 1\nGPU1 NV1 X 20-39 1\n", "NV1 [20-39] 1; X [20-39] 1");
+}
+
+TEST(sys_within_a_numa_node_is_one_socket) {
+    check_cells("GPU0 X SYS SYS 0-7 0\nGPU1 SYS X SYS 8-15 1\nGPU2 SYS SYS X 8-15 1\n",
+                "SYS [0-7] 0; NODE [8-15] 1; X [8-15] 1");
+}
+
+static bool has_peer_access(const char *paste) {
+    Machine *machine = parsed(paste);
+    bool access = machine->peer_access[0][1];
+    free(machine);
+    return access;
+}
+
+#define NEAR "GPU0 X PHB\nGPU1 PHB X\n"
+#define PEERS(word) "GPU0 X " word "\nGPU1 " word " X\n"
+
+TEST(a_p2p_matrix_gives_the_peer_access) {
+    CHECK(!has_peer_access(NEAR PEERS("GNS")) && !has_peer_access(PEERS("CNS") NEAR));
+    CHECK(has_peer_access("GPU0 X SYS\nGPU1 SYS X\n" PEERS("OK")));
+    CHECK(has_peer_access(NEAR PEERS("OK") PEERS("NS")) && has_peer_access(NEAR PEERS("U")));
+    CHECK(has_peer_access(NEAR "$ nvidia-smi topo -p2p n\n" PEERS("NS")));
+    CHECK(!has_peer_access(NEAR "topo -p2p r\n" PEERS("OK") "topo -p2p w\n" PEERS("NS")));
+    check_refused(PEERS("OK"), "only peer access");
 }
 
 TEST(a_broken_matrix_is_refused) {
