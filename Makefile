@@ -49,7 +49,7 @@ JPEG_LIBS := -ljpeg
 ZLIB_LIBS := -lz
 GIF_LIBS := -lgif
 WEBP_LIBS := $(call needing,-lwebpdemux -lwebp,libwebpdemux)
-TIFF_LIBS := $(call needing,-ltiff,libtiff-4) $(if $(STATIC),$(wildcard $(shell $(CC) -print-file-name=libstdc++.a)))
+TIFF_LIBS := $(call needing,-ltiff,libtiff-4) $(if $(STATIC),-lstdc++)
 CODECS := $(call codec,PNG,png.h,libpng-dev) $(call codec,JPEG,jpeglib.h,libjpeg-dev) \
     $(call codec,TIFF,tiffio.h,libtiff-dev and pkg-config) $(call codec,WEBP,webp/demux.h,libwebp-dev) \
     $(call codec,GIF,gif_lib.h,libgif-dev) $(call codec,BMP,stb/stb_image.h,libstb-dev) \

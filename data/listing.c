@@ -103,8 +103,8 @@ static bool is_litter(const char *name) {
         "$RECYCLE.BIN", "@eaDir",      "Icon\r",    "lost+found",  "System Volume Information"};
     for (int i = 0; i < COUNT_OF(names); i++)
         if (strcasecmp(name, names[i]) == 0) return true;
-    return name[0] == '.' || strncmp(name, "~$", 2) == 0 || name[strlen(name) - 1] == '~' ||
-           strstr(name, "Zone.Identifier");
+    bool hidden = name[0] == '.' && !isdigit((unsigned char)name[1]); /* ".22" is a calibre */
+    return hidden || strncmp(name, "~$", 2) == 0 || name[strlen(name) - 1] == '~' || strstr(name, "Zone.Identifier");
 }
 
 static int by_name(const void *a, const void *b) { return strcmp(((const Entry *)a)->name, ((const Entry *)b)->name); }

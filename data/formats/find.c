@@ -119,7 +119,8 @@ static bool search_from(const char *path, const Place *parent, int depth, Search
     search->places++;
     if (!place_open(path, parent, &search->images, &finding->best.place, error)) return false;
     match_formats(finding);
-    if (finding->best.format == &folders_format || depth == SEARCH_DEPTH) return true;
+    if ((finding->best.format == &folders_format && finding->best.match > MATCH_WEAK) || depth == SEARCH_DEPTH)
+        return true;
 
     Finding below = {0};
     bool fine = true;

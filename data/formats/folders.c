@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+static const char PAIRED_WORDS[] = "images imgs masks labels annotations segmentations gt thumbnails";
+
 /* A glance looks less far down than reading does. */
 enum { MAX_DEPTH = 8, GLANCE_DEPTH = 3 };
 
@@ -33,8 +35,9 @@ bool folder_is_container(const char *name) {
            name_is_only_role(name);
 }
 
-static bool is_for_prediction(const char *name) {
-    return name_has_word(name, "unlabel* pred predict* inference submission*");
+/* Such a folder beside train/ is no class. */
+static bool is_set_aside(const char *name) {
+    return name_has_word(name, "unlabel* pred predict* inference submission* holdout eval evaluation dev extra");
 }
 
 /* Whether a subfolder of `folder` has the name of something in `other`. */
@@ -74,7 +77,7 @@ static Survey survey_folders(const Entries *folders) {
         if (name_is_only_role(folder->name)) survey.plain[folder->role] = folder;
         if (split && (!survey.split[folder->role] || name_is_only_role(folder->name)))
             survey.split[folder->role] = folder;
-        if (!split && folder->role <= ROLE_TRAIN && !is_for_prediction(folder->name))
+        if (!split && folder->role <= ROLE_TRAIN && !is_set_aside(folder->name))
             survey.stranger = folder, survey.strangers++;
     }
     return survey;
@@ -106,7 +109,8 @@ static const Entry *find_heap_of_classes(const Place *place, const Survey *surve
                        folder_is_container(folder->name);
         bool repeated = other && folder_is_container(folder->name) && folder_is_container(other->name) &&
                         shares_a_name(folder, other->path);
-        if (((generic && survey->count <= 4) || repeated) && has_class_folders(folder)) return folder;
+        bool stands_out = generic && survey->count <= 4 && other && !has_class_folders(other);
+        if ((stands_out || repeated) && has_class_folders(folder)) return folder;
     }
     return NULL;
 }
@@ -128,6 +132,12 @@ static Layout choose_layout(const Place *place, const Survey *survey, Error *err
         error_set(error, STATUS_BAD_INPUT,
                   "%s looks like a split, but lies among the classes; move those into %s/train", scored->path,
                   place->path);
+    else if (survey->count == 2 && name_has_only(survey->first->name, PAIRED_WORDS) &&
+             name_has_only(survey->second->name, PAIRED_WORDS) &&
+             (name_has_word(survey->first->name, "images imgs") || name_has_word(survey->second->name, "images imgs")))
+        error_set(error, STATUS_BAD_INPUT,
+                  "%s and %s look like images and their masks, not classes; a table can label the images (--labels)",
+                  survey->first->path, survey->second->path);
     else if ((heap = find_heap_of_classes(place, survey)))
         error_set(error, STATUS_BAD_INPUT,
                   "%s may be a class, or a folder of classes; if so, gather all classes in one folder and give --data "

@@ -9,15 +9,24 @@
 /* A model's own answers are no labels. */
 static bool may_be_label_table(const Entry *file) {
     bool packed = name_has_extension(file->name, "gz") && name_has_word(file->name, "csv tsv jsonl");
-    return (packed || name_has_extension(file->name, "csv tsv txt jsonl ndjson")) &&
+    bool json = name_has_extension(file->name, "json") &&
+                (file->role != ROLE_NONE || name_has_word(file->name, "label* meta* annotation* class*"));
+    return (packed || json || name_has_extension(file->name, "csv tsv txt jsonl ndjson")) &&
            !name_has_word(file->name,
                           "submission* samplesubmission predict* pred preds result* readme license licence");
+}
+
+/* A folder above may have brought it already. */
+static void add_table(Place *place, const char *path, Role inherited) {
+    for (int i = 0; i < place->inherited_tables; i++)
+        if (strcmp(place->tables.items[i].path, path) == 0) return;
+    entries_add(&place->tables, heap_copy(path), inherited);
 }
 
 static void add_files(Place *place, const Entries *files, Role inherited, bool only_tables) {
     for (const Entry *file = files->items; file < files->items + files->count; file++) {
         if (!only_tables && !image_named(file->name)) entries_add(&place->files, heap_copy(file->path), inherited);
-        if (may_be_label_table(file)) entries_add(&place->tables, heap_copy(file->path), inherited);
+        if (may_be_label_table(file)) add_table(place, file->path, inherited);
     }
 }
 
@@ -25,13 +34,14 @@ static void add_files(Place *place, const Entries *files, Role inherited, bool o
 static void add_metadata(Place *place, const Entry *folder) {
     for (int i = 0; i < 2; i++) {
         char *path = heap_format("%s/metadata.%s", folder->path, i ? "jsonl" : "csv");
-        if (file_exists(path)) entries_add(&place->tables, path, ROLE_NONE);
-        else free(path);
+        if (file_exists(path)) add_table(place, path, ROLE_NONE);
+        free(path);
     }
 }
 
 static bool add_subfolder(Place *place, const Entry *folder, Error *error) {
-    bool for_tables = name_has_word(folder->name, "meta metadata annotation* label* list* split* csv* groundtruth");
+    bool for_tables =
+        name_has_word(folder->name, "meta metadata annotation* label* list* split* csv* groundtruth gt info table*");
     if (folder->role == ROLE_NONE && !for_tables) {
         add_metadata(place, folder);
         return true;

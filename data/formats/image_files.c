@@ -29,19 +29,12 @@ static bool table_is_given(const DataRequest *request) {
     return request->labels && strcmp(request->labels, NO_LABEL_TABLE) != 0;
 }
 
-static bool is_first_mention(const Entries *files, int number) {
-    for (int i = 0; i < number; i++)
-        if (strcmp(files->items[i].path, files->items[number].path) == 0) return false;
-    return true;
-}
-
 /* A file that is no label table is passed over, unless it was named, or is damaged and has a label table's name. */
 static bool open_tables(Sources *sources, Error *error) {
     bool asked = table_is_given(sources->request);
     if (asked) entries_add(&sources->given, heap_copy(sources->request->labels), ROLE_NONE);
     const Entries *files = sources->request->labels ? &sources->given : &sources->place->tables;
     for (int i = 0; i < files->count; i++) {
-        if (!is_first_mention(files, i)) continue;
         const Entry *file = &files->items[i];
         LabelTable table;
         if (label_table_open(file, sources->place->images, asked, !asked && sources->folders.samples.count > 0, &table,
@@ -49,8 +42,7 @@ static bool open_tables(Sources *sources, Error *error) {
             *APPEND(sources->tables, sources->table_count) = table;
             continue;
         }
-        bool damaged =
-            table.text.text.open_quote_line || (table.text.has_keys && !strstr(error->message, "no column names"));
+        bool damaged = table.text.is_damaged;
         label_table_free(&table);
         if (asked || (damaged && (file->role != ROLE_NONE || name_has_word(file->name, "metadata label*"))))
             return false;
@@ -176,7 +168,7 @@ static bool gather(Sources *sources, LabelTable *table, bool others_are_titled, 
     for (int32_t i = 0; i < table->count && table->label_count; i++)
         filled |= !label_is_missing(row_cell(&table->rows[i], table->labels[0]));
     if (unlabelled || (clear && (table->label_count == 0 || (!filled && table->role == ROLE_TEST)))) {
-        dataset_note(sources->dataset, "%s has no labels, so it is not used", table->path);
+        dataset_note(sources->dataset, "%s has no labels", table->path);
         return true;
     }
     if (!clear || !label_table_gather(table, gathering, error)) return false;
@@ -218,8 +210,17 @@ static void apply_splits(const LabelTable *table, const ImageIndex *images, cons
     if (moved) dataset_note(dataset, "%s sets %d image%s aside from training", table->path, moved, plural(moved));
 }
 
-/* Tables with a role come first. One without adds only what they have not listed, and is skipped if its label is
- * unclear. */
+/* A table of further facts about the images often lies beside the one with their labels. */
+static bool is_outdone(const Sources *sources, LabelTable *table) {
+    Error ignored;
+    if (columns_find_labels(table, sources->request, &ignored)) return false;
+    for (LabelTable *other = sources->tables; other < sources->tables + sources->table_count; other++)
+        if (other->role == table->role && columns_find_labels(other, sources->request, &ignored) && other->label_count)
+            return true;
+    return false;
+}
+
+/* Tables with a role come first. Those without one are not needed if there is one for training. */
 static bool read_tables(Sources *sources, Samples *samples, Error *error) {
     const ImageIndex *images = sources->place->images;
     Gathering gathering = {
@@ -228,7 +229,8 @@ static bool read_tables(Sources *sources, Samples *samples, Error *error) {
     for (int turn = ROLE_TRAIN; turn <= ROLES; turn++)
         for (LabelTable *table = sources->tables; fine && table < sources->tables + sources->table_count; table++) {
             if (table->role != (Role)(turn % ROLES)) continue;
-            if (table->role == ROLE_NONE && trains) dataset_note(sources->dataset, "ignored %s", table->path);
+            if ((table->role == ROLE_NONE && trains) || is_outdone(sources, table))
+                dataset_note(sources->dataset, "ignored %s", table->path);
             else fine = gather(sources, table, titled, &gathering, error);
             titled |= table->label_is_named;
             trains |= table->role == ROLE_TRAIN && table->label_count > 0;
@@ -367,6 +369,24 @@ static bool read_by_tables(Sources *sources, Error *error) {
     return fine;
 }
 
+/* Folders such as part_1 and part_2 are hardly classes if a table that cannot be read lies beside them. */
+static bool check_not_parts(const Sources *sources, Error *error) {
+    const Samples *samples = &sources->folders.samples;
+    const char *first = samples->items[0].label, *last = samples->items[samples->count - 1].label;
+    if (sources->request->labels || sources->table_count || !folder_is_container(first) ||
+        !differ_only_in_digits(first, last))
+        return true;
+    for (const Entry *file = sources->place->files.items;
+         file < sources->place->files.items + sources->place->files.count; file++)
+        if (name_has_extension(file->name, "csv tsv json jsonl xls xlsx ods parquet mat"))
+            return fail(
+                error,
+                "%s: '%s' looks like a part of a download, not a class; if %s has the labels, save them as CSV with a "
+                "column of file names, and else add --labels " NO_LABEL_TABLE,
+                sources->place->path, first, file->path);
+    return true;
+}
+
 static bool weigh_tables_and_folders(Sources *sources, Error *error) {
     Samples *samples = &sources->folders.samples;
     sources->sample_of = NEW(int32_t, sources->place->images->count);
@@ -401,7 +421,8 @@ static bool read_sources(Sources *sources, bool try_folders, Error *error) {
     if (sources->table_count == 0 && sources->request->label_columns)
         return fail(error, "%s: --label-column needs a table that names its images; give it with --labels",
                     sources->place->path);
-    if (sources->folders.samples.count > 0) return weigh_tables_and_folders(sources, error);
+    if (sources->folders.samples.count > 0)
+        return check_not_parts(sources, error) && weigh_tables_and_folders(sources, error);
     if (sources->table_count > 0) return read_by_tables(sources, error);
     *error = about_folders;
     return try_folders ? false : fail(error, "%s: changed while it was being read", sources->place->path);

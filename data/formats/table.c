@@ -19,6 +19,7 @@ static bool read_delimited(const char *path, int most_columns, TextTable *table,
         *APPEND(table->rows, table->count) = (TableRow){cells, text->count, text->line};
         if (text->count > table->columns) table->columns = text->count;
     }
+    table->is_damaged = text->open_quote_line;
     return !text->open_quote_line || fail(error, "%s:%d: a quote is never closed", path, text->open_quote_line);
 }
 
@@ -47,7 +48,7 @@ static int column_of_key(TableRow *keys, const char *key) {
 }
 
 static bool add_object(const Json *object, int line, TextTable *table, Error *error) {
-    if (object->type != JSON_OBJECT) return fail(error, "expected a JSON object on each line");
+    if (object->type != JSON_OBJECT) return fail(error, "expected a JSON object for each image");
     TableRow *row = APPEND(table->rows, table->count);
     row->line = line;
     for (const Json *member = object->items; member < object->items + object->count; member++) {
@@ -64,8 +65,6 @@ static bool add_object(const Json *object, int line, TextTable *table, Error *er
 }
 
 static bool read_json_lines(const char *path, TextTable *table, Error *error) {
-    table->has_keys = true;
-    APPEND(table->rows, table->count)->line = 1;
     char *rest = table->text.next;
     for (int number = 1; rest; number++) {
         const char *line = text_cut_line(&rest);
@@ -73,17 +72,38 @@ static bool read_json_lines(const char *path, TextTable *table, Error *error) {
         Json object;
         bool fine = json_parse(line, strlen(line), &object, error) && add_object(&object, number, table, error);
         json_free(&object);
+        table->is_damaged = !fine;
         if (!fine) return fail(error, "%s:%d: %s", path, number, error->message);
     }
     return true;
 }
 
+/* Its rows are numbered as the items are, from 1. */
+static bool read_json(const char *path, TextTable *table, Error *error) {
+    Json root;
+    bool fine = json_parse(table->text.next, strlen(table->text.next), &root, error);
+    for (int i = 0; fine && i < root.count; i++) {
+        Json *item = &root.items[i], pair[] = {{.type = JSON_STRING, .key = "file", .text = item->key}, *item};
+        pair[1].key = "label";
+        fine = add_object(root.type == JSON_ARRAY ? item : &(Json){.type = JSON_OBJECT, .items = pair, .count = 2},
+                          i + 1, table, error);
+    }
+    json_free(&root);
+    return fine || fail(error, "%s: %s", path, error->message);
+}
+
 bool text_table_read(const char *path, int most_columns, TextTable *table, Error *error) {
     *table = (TextTable){0};
     if (!delimited_open(path, MAX_TABLE_BYTES, &table->text, error)) return false;
-    const char *start = table->text.next + strspn(table->text.next, " \t\r\n");
-    return *start == '{' || name_has_extension(path, "jsonl ndjson") ? read_json_lines(path, table, error)
-                                                                     : read_delimited(path, most_columns, table, error);
+    const char *start = table->text.next + strspn(table->text.next, " \t\r\n"),
+               *second = start + strcspn(start, "\r\n");
+    bool named_lines = name_has_extension(path, "jsonl ndjson");
+    if (!named_lines && *start != '{' && (*start != '[' || !name_has_extension(path, "json")))
+        return read_delimited(path, most_columns, table, error);
+    table->has_keys = true;
+    APPEND(table->rows, table->count)->line = 1;
+    bool lines = *start != '[' && (named_lines || second[strspn(second, " \t\r\n")] == '{');
+    return (lines ? read_json_lines : read_json)(path, table, error);
 }
 
 void text_table_free(TextTable *table) {

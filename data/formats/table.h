@@ -1,4 +1,5 @@
-/* A small table as text, from delimited text or from JSON Lines, whose keys become its first row. */
+/* A small table as text, from delimited text or from JSON: an object a line, a list of objects, or one object from
+ * file names to labels. The keys become the first row. */
 #pragma once
 
 #include "data/formats/delimited.h"
@@ -13,9 +14,10 @@ typedef struct {
 typedef struct {
     TableRow *rows;
     int32_t count;
-    int columns;    /* of the widest row */
-    bool has_keys;  /* it is JSON Lines, and owns its cells */
-    Delimited text; /* otherwise they lie here */
+    int columns;     /* of the widest row */
+    bool is_damaged; /* after a failure: it began as a table, and broke off */
+    bool has_keys;   /* it is JSON, and owns its cells */
+    Delimited text;  /* otherwise they lie here */
 } TextTable;
 
 /* Refuses more than `most_columns`. Call text_table_free() after a failure too. A JSON list becomes "[a|b]". */

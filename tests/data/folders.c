@@ -142,6 +142,8 @@ TEST(layouts_that_can_be_read_in_two_ways_are_refused) {
     check_refused("d", SHAPE, "d/test looks like a split");
     write_files("e/a/1 e/b/1 e/1.png e/2.png e/3.png");
     check_refused("e", SHAPE, "most of its images lie in no class folder");
+    write_files("g/images/1 g/masks/1");
+    check_refused("g", SHAPE, "look like images and their masks");
     write_files("f/cat/1 f/dog/1");
     CHECK(symlink("/nowhere", "f/fox") == 0);
     check_refused("f", SHAPE, "f/fox is a link that leads nowhere");

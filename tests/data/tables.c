@@ -131,6 +131,24 @@ TEST(a_table_beside_class_folders_agrees_with_them_or_is_named) {
     CHECK_EQUAL(open_request((DataRequest){.path = "set", .shape = SHAPE, .labels = "none"})->class_count, 3);
 }
 
+TEST(lists_of_names_give_class_folders_their_splits) {
+    write_images("set/images/@/$.png", 0, 12);
+    write_table("set/meta/train.txt", "", "@/$\n", 0, 9);
+    write_table("set/meta/test.txt", "", "@/$\n", 9, 3);
+    check_samples(&open_set("set", SHAPE)->test, 9, 3);
+}
+
+TEST(labels_may_be_a_json_list_or_object) {
+    write_images("set/part_1/$.png", 0, 2);
+    write_images("set/part_2/$.png", 2, 1);
+    create_text("set/labels.xlsx", "PK");
+    check_refused("set", SHAPE, "if set/labels.xlsx has the labels, save them as CSV");
+    create_text("set/labels.json", "{\"100.png\": 0,\n \"101.png\": 1, \"102.png\": 2}");
+    check_samples(&open_set("set", SHAPE)->train, 0, 3);
+    create_text("set/labels.json", "[{\"id\": 100, \"y\": 0},\n{\"id\": 101, \"y\": 1}, {\"y\": 2, \"id\": 102}]");
+    check_samples(&open_set("set", SHAPE)->train, 0, 3);
+}
+
 TEST(numbers_in_a_label_table_are_classes_without_gaps) {
     write_images("set/$.png", 0, 3);
     create_text("set/labels.csv", "id,label\n100,10\n101,2\n102,1\n");
