@@ -75,6 +75,7 @@ static Fit job_fit(const Job *job) {
     if (invocation_given(invocation, "fit")) fit.mode = given.mode;
     if (invocation_given(invocation, "fit") && given.mode != FIT_CROP) fit.crop_share = 0;
     if (invocation_given(invocation, "crop-share")) fit.crop_share = given.crop_share;
+    if (invocation_given(invocation, "crop-rounding")) fit.crop_rounding = given.crop_rounding;
     if (invocation_given(invocation, "interpolation")) fit.interpolation = given.interpolation;
     return fit;
 }
@@ -92,6 +93,7 @@ DataRequest job_data_request(const Job *job) {
                          .labels = job->flags->labels,
                          .label_columns = job->flags->label_columns,
                          .skip_bad_images = job->flags->skip_bad_images,
+                         .route = job->flags->route,
                          .stream = job->flags->stream};
 }
 

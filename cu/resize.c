@@ -17,7 +17,7 @@ typedef struct {
 } Taps;
 
 Filter filter_plan(int32_t size, int32_t scaled, int32_t kept, bool bicubic) {
-    Filter filter = {size, scaled, kept, .bicubic = bicubic};
+    Filter filter = {size, scaled, kept, (int32_t)nearbyint((scaled - kept) / 2.0), .bicubic = bicubic};
     filter.taps = (int32_t)fmin(ceil((bicubic ? 4 : 2) * filter_unit(filter)), size);
     return filter;
 }

@@ -7,9 +7,9 @@
 
 #include "cu/input.h"
 
-/* One axis. `size` inputs would become `scaled` outputs, of which the central `kept` are computed. */
+/* One axis. `size` inputs would become `scaled` outputs, of which `kept` are computed, after the first `skipped`. */
 typedef struct {
-    int32_t size, scaled, kept;
+    int32_t size, scaled, kept, skipped;
     int32_t taps; /* inputs to an output */
     bool bicubic; /* else bilinear */
 } Filter;
@@ -45,8 +45,7 @@ SHARED_INLINE double filter_curve(bool bicubic, double x) {
 
 /* Writes the weights of kept output number `index`, and returns the input that the first is for. */
 SHARED_INLINE int32_t filter_weights(Filter filter, int32_t index, float *weights) {
-    int32_t cut = filter.scaled - filter.kept, skipped = cut / 2 + (cut % 4 == 3); /* a half rounds to even */
-    double centre = unfused_double_product(skipped + index + 0.5, (double)filter.size / filter.scaled);
+    double centre = unfused_double_product(filter.skipped + index + 0.5, (double)filter.size / filter.scaled);
     double unit = filter_unit(filter), start = centre - (filter.bicubic ? unit + unit : unit) + 0.5;
     int32_t last = filter.size - filter.taps, first = start < 0 ? 0 : start > last ? last : (int32_t)start;
     float total = 0;
@@ -68,6 +67,7 @@ SHARED_INLINE uint8_t grey_of(uint32_t red, uint32_t green, uint32_t blue) {
 }
 
 #ifndef __CUDACC_RTC__
+/* Keeps the centre. Like torchvision, it rounds half a pixel to even. */
 Filter filter_plan(int32_t size, int32_t scaled, int32_t kept, bool bicubic);
 
 bool resize_changes_nothing(const Resize *resize);

@@ -5,14 +5,12 @@
 #include "data/formats/classes.h"
 #include "data/formats/find.h"
 #include "data/image/image.h"
+#include "data/preview.h"
 #include "data/selection.h"
 #include "data/survey.h"
 
 #include <stdarg.h>
 #include <stdio.h>
-
-/* Of fitted images, on the host and again on each device. Beyond it, a split is streamed. */
-static const int64_t KEPT_BYTES = 1 << 30;
 
 /* The messages of these steps concern the set as a whole. */
 static bool arrange(const DataRequest *request, Dataset *dataset, Error *error) {
@@ -28,14 +26,16 @@ static bool keep_or_stream(const DataRequest *request, Dataset *dataset, Split *
     bool training = split == &dataset->train;
     split->conversion = dataset->conversion;
     split->fitting.fit = request->fit;
+    split->route = request->route;
+    if (request->stream) split->route.cache = CACHE_NONE;
     split_set_shape(split, request->shape, training && request->augment & AUGMENT_RESIZED_CROP);
-    if (split->count == 0 || (!request->stream && (int64_t)split->stored * split->slot_bytes <= KEPT_BYTES))
-        return split_keep(split, error);
-    dataset_note(dataset, "the %s split is streamed",
-                 training                  ? "training"
-                 : split == &dataset->test ? "test"
-                                           : "validation");
-    return true;
+    preview_take(split);
+    double cut = split->preview.mean_cut_share;
+    if (split == &dataset->test && cut >= 0.005)
+        dataset_note(dataset,
+                     "the crop cuts off %.0f%% of an image on average; --fit pad or --fit stretch would keep it all",
+                     100 * cut);
+    return !preview_favors_keeping(split, training && !request->skip_statistics) || split_keep(split, error);
 }
 
 /* A split that is kept forgets its paths. */

@@ -14,6 +14,15 @@
 
 enum { MAX_CLASSES = 100000, MAX_SAMPLES = 1 << 30, MAX_NOTES = 24 };
 
+typedef enum { DECODE_AUTO, DECODE_GPU, DECODE_CPU } DecodePlace;
+typedef enum { CACHE_AUTO, CACHE_HOST, CACHE_NONE } CachePlace;
+
+/* Who decodes images, and where they are kept: --decode and --cache. Neither changes a run's result. */
+typedef struct {
+    DecodePlace decode;
+    CachePlace cache;
+} InputRoute;
+
 /* Zero means the default everywhere but in `path` and `shape`. */
 typedef struct {
     const char *path; /* a file, a folder, "digits" or "synthetic" */
@@ -43,6 +52,7 @@ typedef struct {
     bool skip_statistics; /* leave mean 0 and std 1, because the caller has its own */
     bool skip_bad_images; /* leave out and count the files that do not decode (--skip-bad-images) */
     bool stream;          /* even if the set is small enough to keep (--stream) */
+    InputRoute route;
 } DataRequest;
 
 /* Images that are either in `pixels` or, one each, in the files of `paths`. */
@@ -51,6 +61,13 @@ typedef struct {
     ImageShape shape;
     char **paths;
 } Originals;
+
+/* What a few of a split's images are like. The sizes are of the JPEGs that the GPU can decode, and 0 without any. */
+typedef struct {
+    double mean_cut_share;                               /* of an image's area, by the fit's crop */
+    double baseline_share;                               /* of the files */
+    size_t mean_file_bytes, mean_work_bytes, most_bytes; /* the last is of one file and its work memory */
+} Preview;
 
 typedef struct {
     int32_t count; /* samples in an epoch; may be 0 */
@@ -64,6 +81,8 @@ typedef struct {
     PixelConversion conversion; /* for image files; arrays were converted as they were read */
     ImageShape shape;           /* the model's input */
     Fitting fitting;
+    InputRoute route;
+    Preview preview;
     int32_t slot_bytes;
     uint8_t *slots;  /* the fitted images; NULL if the split is streamed */
     Extent *extents; /* beside `slots`, if roomy */
@@ -121,6 +140,9 @@ int64_t *dataset_class_counts(const Dataset *dataset);
 
 /* Tells whether two machines hold the same set: covers the labels, and the pixels of images that are in memory. */
 uint64_t dataset_checksum(const Dataset *dataset);
+
+/* Such as "resized-crop, flip", for the banner; empty for none. */
+void augment_describe(int augment, char *text, size_t room_bytes);
 
 /* "none", or a list such as "crop,flip", as AUGMENT_ flags. */
 bool augment_parse(const char *text, int *augment, Error *error);

@@ -15,6 +15,8 @@
 #include "base/heap.h"
 #include "base/text.h"
 
+#include <string.h>
+
 enum { LARGE_INPUT_SIDE = 128 };
 static const double LEAST_CROP_SHARE = 0.5;
 
@@ -47,6 +49,12 @@ static Extent scaled_extent(FitMode mode, Extent image, Extent frame) {
     return h > frame.h ? (Extent){within(h, 1, INT32_MAX), frame.w} : (Extent){frame.h, within(w, frame.w, INT32_MAX)};
 }
 
+static Filter plan_axis(Fit fit, int32_t size, int32_t scaled, int32_t canvas) {
+    Filter filter = filter_plan(size, scaled, within(scaled, 1, canvas), fit.interpolation == INTERPOLATE_BICUBIC);
+    if (fit.crop_rounding == CROP_DOWN) filter.skipped = (scaled - filter.kept) / 2;
+    return filter;
+}
+
 Resize fitting_resize(const Fitting *fitting, Extent image) {
     Fit fit = fitting->fit;
     Extent frame = fitting->frame, canvas = fitting->input, scaled = scaled_extent(fit.mode, image, frame);
@@ -54,9 +62,7 @@ Resize fitting_resize(const Fitting *fitting, Extent image) {
     else if (fitting->roomy && fit.mode == FIT_CROP)
         canvas = (Extent){within(scaled.h, 1, frame.h * 3 / 2), within(scaled.w, 1, frame.w * 3 / 2)};
     else if (fitting->roomy) canvas = frame;
-    bool bicubic = fit.interpolation == INTERPOLATE_BICUBIC;
-    return (Resize){filter_plan(image.w, scaled.w, within(scaled.w, 1, canvas.w), bicubic),
-                    filter_plan(image.h, scaled.h, within(scaled.h, 1, canvas.h), bicubic), canvas};
+    return (Resize){plan_axis(fit, image.w, scaled.w, canvas.w), plan_axis(fit, image.h, scaled.h, canvas.h), canvas};
 }
 
 double resize_cut_share(const Resize *resize) {
@@ -65,7 +71,8 @@ double resize_cut_share(const Resize *resize) {
 
 char *fit_format(Fit fit) {
     static const char *const modes[] = {"crop", "pad", "stretch"}, *const filters[] = {"bilinear", "bicubic"};
-    return heap_format("%s %s %.15g", modes[fit.mode], filters[fit.interpolation], fit.crop_share);
+    return heap_format("%s %s %.15g%s", modes[fit.mode], filters[fit.interpolation], fit.crop_share,
+                       fit.crop_rounding == CROP_DOWN ? " down" : "");
 }
 
 bool fit_parse(const char *text, Fit *fit, Error *error) {
@@ -74,7 +81,9 @@ bool fit_parse(const char *text, Fit *fit, Error *error) {
     char mode[16], filter[16], *end = NULL;
     int length = 0;
     if (sscanf(text, "%15s %15s %n", mode, filter, &length) == 2) fit->crop_share = strtod(text + length, &end);
-    if (!end || *end || !(fit->crop_share == 0 || (fit->crop_share >= LEAST_CROP_SHARE && fit->crop_share <= 1)))
+    if (end && strcmp(end, " down") == 0) fit->crop_rounding = CROP_DOWN;
+    if (!end || (*end && fit->crop_rounding != CROP_DOWN) ||
+        !(fit->crop_share == 0 || (fit->crop_share >= LEAST_CROP_SHARE && fit->crop_share <= 1)))
         return fail(error, "'%s' is not a fit, such as 'crop bicubic 0.95'", text);
     return text_to_choice(mode, "crop|pad|stretch", &fit->mode, error) &&
            text_to_choice(filter, "bilinear|bicubic", &fit->interpolation, error);

@@ -7,11 +7,15 @@
 typedef enum { FIT_CROP, FIT_PAD, FIT_STRETCH } FitMode;
 typedef enum { INTERPOLATE_BILINEAR, INTERPOLATE_BICUBIC } Interpolation;
 
+/* Where a crop starts that would cut half a pixel: torchvision and timm round to even, and transformers down. */
+typedef enum { CROP_TO_EVEN, CROP_DOWN } CropRounding;
+
 /* All zero is the default, and is how weights that store no fit were trained. */
 typedef struct {
     FitMode mode;
     Interpolation interpolation;
     double crop_share; /* of each side of the scaled photo, as timm's crop_pct. 0 leaves it to the mode */
+    CropRounding crop_rounding;
 } Fit;
 
 /* A fit for the images of one split. */

@@ -24,7 +24,9 @@ static Pass pass_plan(const NetSpec *spec, const Split *split, bool training) {
     if (!training) {
         graph.label_smoothing = 0;
         loader.shuffle = false;
+        loader.order = (BatchOrder){0};
         loader.augment = 0;
+        loader.mixing = (Mixing){0};
     }
 
     Pass pass = {.plan = plan_make(spec->parameters, &graph), .loader = loader_create(&loader)};

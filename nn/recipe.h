@@ -37,6 +37,7 @@ typedef struct {
 
     bool no_shuffle;
     int augment; /* what the data set was opened with */
+    Mixing mixing;
     Normalization normalization;
 } Recipe;
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "data/dataset.h"
+#include "data/cache.h"
 #include "nn/history.h"
 #include "nn/metrics.h"
 #include "nn/parameters.h"
@@ -55,11 +55,12 @@ typedef struct {
     int32_t global_batch, epochs;
     int64_t steps, first_step; /* first_step is not 0 in a resumed run */
     int32_t shares[MAX_DEVICES];
-    bool batchnorm;          /* the model has it, and its groups are the shares */
-    const char *exchange;    /* such as "ring over peer copies" */
-    Renewal renewal;         /* of the last layer of `init` */
-    int32_t dropped_samples; /* from each epoch, with its last batch */
-    size_t device_bytes;     /* of the worker that needs most */
+    bool batchnorm;           /* the model has it, and its groups are the shares */
+    const char *exchange;     /* such as "ring over peer copies" */
+    Renewal renewal;          /* of the last layer of `init` */
+    int32_t dropped_samples;  /* from each epoch, with its last batch */
+    size_t device_bytes;      /* of the worker that needs most */
+    CachePlan caches[SPLITS]; /* all zero for a split that has none */
 } TrainFacts;
 
 typedef struct {
@@ -70,10 +71,10 @@ typedef struct {
     int workers;
     uint64_t replica_checksums[MAX_DEVICES];
     size_t peak_device_bytes;
-    double seconds;        /* of trainer_run() */
-    double input_seconds;  /* for how many of them the worst-fed worker waited for its images */
-    double decode_seconds; /* the part of that for decoders; the rest is for uploads */
-    int64_t steps;         /* done so far, earlier runs included */
+    double seconds;                      /* of trainer_run() */
+    double input_seconds;                /* for how many of them the worst-fed worker waited for its images */
+    double read_seconds, decode_seconds; /* the parts of that for the disk and for decoders; the rest is for uploads */
+    int64_t steps;                       /* done so far, earlier runs included */
     bool out_of_patience;
     bool stopped; /* by `stop`. Then `save` was not written */
 } TrainResult;

@@ -2,7 +2,6 @@
 
 #include "base/phrase.h"
 #include "base/text.h"
-#include "data/dataset.h"
 
 #include <string.h>
 
@@ -55,6 +54,11 @@ static const Option data_table[] = {
     {"skip-bad-images", NULL, "Leave out and count the images that do not decode, instead of stopping",
      FIELD(JobFlags, skip_bad_images)},
     {"stream", NULL, "Decode images batch by batch, even if all would fit in memory", FIELD(JobFlags, stream)},
+    {"cache", "auto|host",
+     "Keep decoded images on the GPUs and then in host memory, as far as either has room; or only on the host",
+     FIELD(JobFlags, route.cache), .initial = "auto"},
+    {"decode", "auto|gpu|cpu", "Who decodes baseline JPEGs. The pixels are the same", FIELD(JobFlags, route.decode),
+     .initial = "auto"},
     {0},
 };
 const OptionGroup data_options = {"Model and data", data_table};
@@ -81,6 +85,9 @@ static const Option pass_table[] = {
      FIELD(JobFlags, fit.crop_share), RANGE(0.5, 1)},
     {"interpolation", "bilinear|bicubic", "Of scaling. Default: likewise, else bilinear",
      FIELD(JobFlags, fit.interpolation)},
+    {"crop-rounding", "even|down",
+     "Of a crop that would start at half a pixel: as torchvision, or as transformers. Default: likewise, else even",
+     FIELD(JobFlags, fit.crop_rounding)},
     {0},
 };
 const OptionGroup pass_options = {RECIPE_TITLE, pass_table};
@@ -118,8 +125,14 @@ static const Option recipe_table[] = {
      FIELD(JobFlags, recipe.schedule), .initial = "constant"},
     {"warmup-epochs", "X", "Raise the learning rate linearly for this long first",
      FIELD(JobFlags, recipe.warmup_epochs), RANGE(0, 1e6), .initial = "0"},
-    {"augment", "none|crop,flip,resized-crop", "Random changes to training images, any of the three",
+    {"augment", "none|NAME,...",
+     "Random changes to training images: any of resized-crop, crop, flip, vflip, alt-flip, rotate, shift, color and "
+     "erase",
      CUSTOM(JobFlags, recipe.augment, parse_augment), .initial = "none"},
+    {"mixup", "ALPHA", "Blend pairs of images and their labels, by a share from Beta(ALPHA, ALPHA)",
+     FIELD(JobFlags, recipe.mixing.mixup), RANGE(0, 1000), .initial = "0"},
+    {"cutmix", "ALPHA", "Likewise, by pasting a box from one into the other", FIELD(JobFlags, recipe.mixing.cutmix),
+     RANGE(0, 1000), .initial = "0"},
     {"no-shuffle", NULL, "Take the samples in the order of the files", FIELD(JobFlags, recipe.no_shuffle)},
     {"no-fusion", NULL, "Run each layer by itself, to see what fusing them gains", FIELD(JobFlags, no_fusion)},
     {0},

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "data/fit.h"
+#include "data/dataset.h"
 #include "nn/model.h"
 #include "nn/recipe.h"
 
@@ -20,6 +20,7 @@ typedef struct {
     WantedPrecision precision;
     ChannelValues mean, std;
     Fit fit;
+    InputRoute route;
     Recipe recipe; /* but for its normalization */
 } JobFlags;
 

@@ -69,6 +69,7 @@ void train_report_print_json(const TrainReport *report) {
     json_integer(&json, "steps", result->steps);
     json_number(&json, "seconds", result->seconds);
     json_number(&json, "input_wait_seconds", result->input_seconds);
+    json_number(&json, "read_wait_seconds", result->read_seconds);
     json_number(&json, "decode_wait_seconds", result->decode_seconds);
     json_bool(&json, "input_bound", train_report_input_bound(report));
     write_epochs(report, &json);

@@ -6,6 +6,7 @@
 #include "cli/report/banner.h"
 #include "cli/report/classes.h"
 #include "cli/report/figure.h"
+#include "cli/report/input.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -78,9 +79,11 @@ static void print_recipe(const Recipe *recipe, FILE *file) {
     if (recipe->class_weights) fputs(", class weights", file);
     if (recipe->keep_best) fputs(", keep best", file);
     if (recipe->patience) fprintf(file, ", patience %d", recipe->patience);
-    if (recipe->augment & AUGMENT_RESIZED_CROP) fputs(", resized crop", file);
-    if (recipe->augment & AUGMENT_CROP) fputs(", crop", file);
-    if (recipe->augment & AUGMENT_FLIP) fputs(", flip", file);
+    char augmentations[128];
+    augment_describe(recipe->augment, augmentations, sizeof augmentations);
+    if (*augmentations) fprintf(file, ", %s", augmentations);
+    if (recipe->mixing.mixup) fprintf(file, ", mixup %g", recipe->mixing.mixup);
+    if (recipe->mixing.cutmix) fprintf(file, ", cutmix %g", recipe->mixing.cutmix);
     fputc('\n', file);
 }
 
@@ -103,6 +106,7 @@ void train_report_print_banner(const TrainReport *report, FILE *file) {
     const Job *job = report->job;
     const TrainFacts *facts = report->facts;
     job_print_banner(job, file);
+    input_print_routes(&report->job->dataset, report->facts->caches, &report->job->devices, file);
     classes_print_counts(&job->dataset, file);
     print_batch(facts, report->options, job->devices.count, file);
     if (job->devices.count > 1) banner_line(file, "exchange", "%s", facts->exchange);

@@ -6,6 +6,7 @@
 #include "cli/report/banner.h"
 #include "cli/report/classes.h"
 #include "cli/report/figure.h"
+#include "cli/report/input.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -70,14 +71,6 @@ bool train_report_input_bound(const TrainReport *report) {
     return report->result.input_seconds > INPUT_BOUND_SHARE * report->result.seconds;
 }
 
-static void print_input_wait(const TrainResult *result, FILE *file) {
-    bool decoders = result->decode_seconds > result->input_seconds / 2;
-    fprintf(file, "the input is the bottleneck: %.0f%% of the time went to waiting for images to be %s would help\n",
-            100 * result->input_seconds / result->seconds,
-            decoders ? "decoded; more cores or smaller files"
-                     : "uploaded; a faster PCIe link, or a set that stays on the GPU,");
-}
-
 void train_report_print_scores(const TrainReport *report, FILE *file) {
     const TrainResult *result = &report->result;
     int32_t best = report->history->best_epoch, patience = report->options->recipe.patience;
@@ -106,7 +99,8 @@ void train_report_print(const TrainReport *report, FILE *file) {
             devices);
     free(devices);
     for (int i = 0; i < report->card_count; i++) print_card(&report->cards[i], file);
-    if (train_report_input_bound(report)) print_input_wait(result, file);
+    if (train_report_input_bound(report))
+        input_print_wait(result->input_seconds, result->read_seconds, result->decode_seconds, result->seconds, file);
     if (report->options->save) print_saved(report->options->save, file);
     print_replicas(result, file);
     if (steps) fprintf(file, "final loss: %.4f\n", result->final_loss);

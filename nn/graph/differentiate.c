@@ -33,6 +33,7 @@ static void lower_loss(LaunchList *list, const Binding *binding, const Op *op) {
                      .precision = graph->spec.precision,
                      .label_smoothing = graph->spec.label_smoothing,
                      .step = binding->step,
+                     .mixed = binding->loader ? loader_mixed_labels(binding->loader) : NULL,
                      .class_weights = binding->class_weights,
                      .label_sets = binding->label_sets,
                      .gradient = bound(binding, op->outputs[D_LOGITS]),

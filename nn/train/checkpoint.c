@@ -69,6 +69,8 @@ static Settings settings_of(const Trainer *trainer) {
     add(&all, "recipe.seed", "--seed", "1", "%llu", (unsigned long long)recipe->seed);
     add(&all, "recipe.no-shuffle", "--no-shuffle", "off", "%s", recipe->no_shuffle ? "on" : "off");
     add(&all, "recipe.augment", "--augment", "#0", "#%d", recipe->augment);
+    add(&all, "recipe.mixup", "--mixup", "0", "%g", recipe->mixing.mixup);
+    add(&all, "recipe.cutmix", "--cutmix", "0", "%g", recipe->mixing.cutmix);
     add(&all, "recipe.freeze", "--freeze", "nothing", "%s",
         recipe->freeze && *recipe->freeze ? recipe->freeze : "nothing");
     add(&all, "recipe.backbone-lr-scale", "--backbone-lr-scale", "1", "%g",

@@ -187,6 +187,7 @@ bool trainer_run(Trainer *trainer, TrainResult *result, Error *error) {
     for (int rank = 0; rank < result->workers; rank++)
         result->replica_checksums[rank] = trainer->progress.logs[rank].checksum;
     result->input_seconds = longest_wait(&trainer->replicas, loader_waited_seconds);
+    result->read_seconds = longest_wait(&trainer->replicas, loader_read_wait_seconds);
     result->decode_seconds = longest_wait(&trainer->replicas, loader_decode_wait_seconds);
     result->seconds = provider->now() - started;
     return true;

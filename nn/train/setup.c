@@ -84,21 +84,24 @@ static NetSpec net_spec(const Trainer *trainer) {
     const TrainOptions *options = &trainer->options;
     const Recipe *recipe = &trainer->schedule.recipe;
     const Dataset *dataset = trainer->dataset;
-    return (NetSpec){.model = trainer->model,
-                     .parameters = &trainer->parameters,
-                     .train = &dataset->train,
-                     .validation = dataset->validation.count && !options->no_evaluation ? &dataset->validation : NULL,
-                     .test = dataset->test.count && !options->no_evaluation ? &dataset->test : NULL,
-                     .graph = {.precision = options->precision,
-                               .no_fusion = options->no_fusion,
-                               .label_smoothing = recipe->label_smoothing},
-                     .loader = {.normalization = recipe->normalization,
-                                .shuffle = !recipe->no_shuffle,
-                                .augment = recipe->augment,
-                                .workers = trainer->replicas.own.end - trainer->replicas.own.first},
-                     .class_weights = recipe->class_weights,
-                     .label_sets = dataset->label_sets,
-                     .label_set_count = dataset->label_set_count};
+    return (NetSpec){
+        .model = trainer->model,
+        .parameters = &trainer->parameters,
+        .train = &dataset->train,
+        .validation = dataset->validation.count && !options->no_evaluation ? &dataset->validation : NULL,
+        .test = dataset->test.count && !options->no_evaluation ? &dataset->test : NULL,
+        .graph = {.precision = options->precision,
+                  .no_fusion = options->no_fusion,
+                  .label_smoothing = recipe->label_smoothing},
+        .loader = {.normalization = recipe->normalization,
+                   .shuffle = !recipe->no_shuffle,
+                   .order = {trainer->schedule.samples, trainer->schedule.global_batch, recipe->accumulate},
+                   .augment = recipe->augment,
+                   .mixing = recipe->mixing,
+                   .workers = trainer->replicas.own.end - trainer->replicas.own.first},
+        .class_weights = recipe->class_weights,
+        .label_sets = dataset->label_sets,
+        .label_set_count = dataset->label_set_count};
 }
 
 /* The file that a run starts from, if there is one. */
@@ -236,6 +239,14 @@ static void note_facts(Trainer *trainer) {
     trainer->progress.steady_from = position.step + smaller((left + 2) / 4, MOST_WARM_UP_STEPS);
 }
 
+static void start_caches(Trainer *trainer) {
+    bool several_epochs = trainer->facts.epochs > trainer->position.epoch + 1;
+    bool no_peers = trainer->options.exchange.transport == TRANSPORT_HOST;
+    trainer->caches = caches_create(&trainer->replicas, several_epochs, no_peers);
+    for (int i = 0; i < SPLITS; i++)
+        if (trainer->caches.of[i]) trainer->facts.caches[i] = cache_plan(trainer->caches.of[i]);
+}
+
 Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Dataset *dataset,
                         const TrainOptions *options, Error *error) {
     if (!check_options(options, dataset, devices, error) || !parameters_check_frozen(model, &options->recipe, error) ||
@@ -265,11 +276,13 @@ Trainer *trainer_create(const DeviceSet *devices, const Model *model, const Data
     start_workers(trainer);
     describe_exchange(trainer);
     note_facts(trainer);
+    start_caches(trainer);
     return trainer;
 }
 
 void trainer_free(Trainer *trainer) {
     if (!trainer) return;
+    caches_free(&trainer->caches, &trainer->replicas);
     if (trainer->communicator) communicator_free(trainer->communicator);
     for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++) {
         device_enter(&trainer->devices->items[rank]);

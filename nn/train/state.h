@@ -2,7 +2,7 @@
  * All that is declared here is for the main thread, between intervals. */
 #pragma once
 
-#include "nn/replicas.h"
+#include "nn/caches.h"
 #include "nn/train/worker.h"
 
 struct Trainer {
@@ -19,6 +19,7 @@ struct Trainer {
 
     ParameterTable parameters;
     Replicas replicas;
+    Caches caches;
     Communicator *communicator; /* NULL where the workers exchange nothing */
     char exchange[160];         /* in words */
     Worker workers[MAX_DEVICES];

@@ -78,10 +78,12 @@ TEST(padding_keeps_the_edges_between_black_bars) {
 TEST(a_fit_survives_as_text_and_a_damaged_one_is_refused) {
     Error error;
     Fit fit;
-    char *text = fit_format((Fit){FIT_STRETCH, INTERPOLATE_BICUBIC, 0.95});
+    char *text = fit_format((Fit){FIT_STRETCH, INTERPOLATE_BICUBIC, 0.95, CROP_DOWN});
     CHECK_OK(fit_parse(text, &fit, &error), error);
     CHECK(fit.mode == FIT_STRETCH && fit.interpolation == INTERPOLATE_BICUBIC && fit.crop_share == 0.95);
     free(text);
+    Fitting fitting = fitting_plan((Fit){.crop_rounding = fit.crop_rounding}, (Extent){4, 4}, true, false);
+    CHECK_EQUAL(fitting_resize(&fitting, (Extent){4, 7}).across.skipped, 1);
     const char *const damaged[] = {
         "", "crop", "crop bicubic nan", "crop bicubic 0.01", "crop bicubic 1 x", "fill bicubic 0"};
     for (int i = 0; i < COUNT_OF(damaged); i++) CHECK(!fit_parse(damaged[i], &fit, &error));

@@ -1,6 +1,7 @@
 #include "tests/data/pictures.h"
 
 #include "base/heap.h"
+#include "cu/random.h"
 
 Exif make_exif(int orientation) {
     Exif exif = {"MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1"};
@@ -85,6 +86,52 @@ void write_png(const char *path, int sample, ImageShape shape, PngKind kind) {
 #ifdef HAVE_JPEG
 #include <jpeglib.h>
 
+static void write_orientation(struct jpeg_compress_struct *jpeg, int orientation) {
+    uint8_t exif[6 + sizeof(Exif)] = "Exif";
+    memcpy(exif + 6, make_exif(orientation).bytes, sizeof(Exif));
+    if (orientation) jpeg_write_marker(jpeg, JPEG_APP0 + 1, exif, sizeof exif);
+}
+
+static uint8_t photo_level(int sample, int y, int x, int c) {
+    uint64_t patch = random_draw(sample, y / 13 * 4096 + x / 21), noise = random_draw(patch, (y * 4096 + x) * 3 + c);
+    int smooth = (int)(patch >> (8 + 8 * c) & 127) + (x + 2 * y) % 64;
+    return (uint8_t)(uint64_t[]){255, smooth, smooth + noise % 24, smooth + noise % 64, noise}[patch % 5];
+}
+
+void write_photo(const char *path, int sample, Extent extent, PhotoKind kind) {
+    FILE *file = create_file(path);
+    struct jpeg_error_mgr errors;
+    struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
+    int channels = (int)strlen(kind.sampling) / 2;
+    errors.trace_level = -1; /* no caution about steps of two bytes */
+    jpeg_create_compress(&jpeg);
+    jpeg_stdio_dest(&jpeg, file);
+    jpeg.image_height = extent.h, jpeg.image_width = extent.w, jpeg.input_components = channels;
+    jpeg.in_color_space = channels == 3 ? JCS_RGB : JCS_GRAYSCALE;
+    jpeg_set_defaults(&jpeg);
+    if (kind.rgb) jpeg_set_colorspace(&jpeg, JCS_RGB);
+    jpeg_set_quality(&jpeg, kind.quality, kind.quality < 10); /* at 15, some steps need two bytes */
+    jpeg.optimize_coding = kind.own_tables;
+    jpeg.restart_interval = kind.restart_mcus;
+    for (int c = 0; c < channels; c++) {
+        jpeg_component_info *component = &jpeg.comp_info[c];
+        component->h_samp_factor = kind.sampling[2 * c] - '0',
+        component->v_samp_factor = kind.sampling[2 * c + 1] - '0';
+        if (kind.one_table) component->dc_tbl_no = component->ac_tbl_no = 0;
+    }
+    jpeg_start_compress(&jpeg, TRUE);
+    write_orientation(&jpeg, kind.orientation);
+    uint8_t *row = NEW(uint8_t, extent.w * channels);
+    for (int y = 0; y < extent.h; y++) {
+        for (int i = 0; i < extent.w * channels; i++) row[i] = photo_level(sample, y, i / channels, i % channels);
+        jpeg_write_scanlines(&jpeg, &row, 1);
+    }
+    jpeg_finish_compress(&jpeg);
+    jpeg_destroy_compress(&jpeg);
+    free(row);
+    fclose(file);
+}
+
 void write_jpeg(const char *path, int sample, ImageShape shape, JpegKind kind) {
     FILE *file = create_file(path);
     struct jpeg_error_mgr errors;
@@ -100,9 +147,7 @@ void write_jpeg(const char *path, int sample, ImageShape shape, JpegKind kind) {
     if (kind.progressive) jpeg_simple_progression(&jpeg);
     jpeg_start_compress(&jpeg, TRUE);
 
-    uint8_t exif[6 + sizeof(Exif)] = "Exif";
-    memcpy(exif + 6, make_exif(kind.orientation).bytes, sizeof(Exif));
-    if (kind.orientation) jpeg_write_marker(&jpeg, JPEG_APP0 + 1, exif, sizeof exif);
+    write_orientation(&jpeg, kind.orientation);
     uint8_t *pixels = sample_pixels(sample, shape);
     for (int i = 3; kind.cmyk && i < image_values(shape); i += 4) pixels[i] = 255; /* no black ink */
     for (int y = 0; y < shape.h; y++) jpeg_write_scanlines(&jpeg, &(JSAMPROW){pixels + y * shape.w * shape.c}, 1);
@@ -116,6 +161,11 @@ void write_jpeg(const char *path, int sample, ImageShape shape, JpegKind kind) {
 
 void write_jpeg(const char *path, int sample, ImageShape shape, JpegKind kind) {
     (void)path, (void)sample, (void)shape, (void)kind;
+    test_skip("libjpeg is not installed");
+}
+
+void write_photo(const char *path, int sample, Extent extent, PhotoKind kind) {
+    (void)path, (void)sample, (void)extent, (void)kind;
     test_skip("libjpeg is not installed");
 }
 

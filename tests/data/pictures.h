@@ -36,3 +36,13 @@ void write_tiff(const char *path, int sample, ImageShape shape, TiffKind kind);
 void write_webp(const char *path, int sample, ImageShape shape, int orientation); /* RGB, lossless */
 void write_gif(const char *path, int sample, ImageShape shape, bool interlaced);  /* grey */
 void write_bmp(const char *path, int sample, ImageShape shape);                   /* RGB */
+
+typedef struct {
+    const char *sampling; /* each component's blocks across and down in an MCU: "221111" is 4:2:0, and "11" is grey */
+    int quality, restart_mcus, orientation;
+    bool own_tables, one_table; /* Huffman codes that are fitted to the image; the same tables for all components */
+    bool rgb;
+} PhotoKind;
+
+/* A baseline JPEG with flat, smooth and noisy parts. */
+void write_photo(const char *path, int sample, Extent extent, PhotoKind kind);

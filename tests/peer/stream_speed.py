@@ -1,56 +1,28 @@
-"""Streams 500x375 JPEGs into ResNet-50 with ringtrain and with PyTorch's DataLoader, on the same cores and GPU.
+"""Trains from distinct 500x375 JPEGs of 100 kB, with --augment resized-crop,flip, on a given number of cores.
 
-    python tests/peer/stream_speed.py --cores 16 4
+    python tests/peer/stream_speed.py --cores 4                  as a share of the rate on synthetic images
+    python tests/peer/stream_speed.py --cores 16 4 --pytorch     streamed, beside PyTorch's DataLoader
 
-With few cores both sides wait for their input, which is then what is compared. PyTorch gets its fast path: bytes
-through pinned memory, normalised on the GPU, and a bf16, channels-last model. Exits with 1 if ringtrain is slower.
+Each epoch is timed whole, by the wall clock. PyTorch gets its fast path: bytes through pinned memory, normalised on
+the GPU, and a bf16, channels-last model.
 """
 
 import argparse
-import itertools
 import os
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import torch
 from binary import Ringtrain
-from PIL import Image
+from compare.photos import CLASSES, on_cores, write_set
 from torch.utils.data import DataLoader
 from torchvision import datasets, models, transforms
 
-SIZE = (500, 375)
-DISTINCT_PHOTOS = 256
-CLASSES = 10
-BATCH = 64
+BATCH = 256
 PREFETCHED_BATCHES = 2  # by each of the DataLoader's workers
-
-
-def write_photo(path: Path, seed: int) -> None:
-    """Detail at every scale, weaker as it gets finer, which compresses about as photos do."""
-    random = np.random.default_rng(seed)
-    pixels = np.full((SIZE[1], SIZE[0], 3), 128.0)
-    for columns, strength in ((4, 0.5), (16, 0.3), (64, 0.2), (250, 0.15), (500, 0.08)):
-        noise = Image.fromarray(random.integers(0, 256, (columns * 3 // 4, columns, 3), dtype=np.uint8))
-        pixels += strength * (np.asarray(noise.resize(SIZE, Image.Resampling.BICUBIC)) - 128.0)
-    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=93)
-
-
-def write_set(folder: Path, count: int) -> Path:
-    """Neither side keeps decoded images, so links to a few files cost them as much as distinct files would."""
-    photos = [folder / f"{i}.jpg" for i in range(DISTINCT_PHOTOS)]
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(write_photo, photos, itertools.count()))
-    for split, size in (("train", count), ("val", CLASSES)):
-        for i in range(size):
-            path = folder / "set" / split / str(i % CLASSES) / f"{i}.jpg"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.hardlink_to(photos[i % DISTINCT_PHOTOS])
-    print(f"{count} JPEGs of {sum(photo.stat().st_size for photo in photos) // len(photos) // 1000} kB on average")
-    return folder / "set"
+PYTORCH_STEPS = 24
 
 
 def warm_up_steps(cores: int) -> int:
@@ -58,13 +30,14 @@ def warm_up_steps(cores: int) -> int:
     return PREFETCHED_BATCHES * cores + 5
 
 
-def time_pytorch(data: Path, cores: int, steps: int) -> float:
+def time_pytorch(data: Path, name: str, cores: int) -> float:
+    steps = PYTORCH_STEPS
     augment = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip(), transforms.PILToTensor()]
     photos = datasets.ImageFolder(data / "train", transforms.Compose(augment))
     loader = DataLoader(
         photos, BATCH, shuffle=True, num_workers=cores, pin_memory=True, prefetch_factor=PREFETCHED_BATCHES
     )
-    model = models.resnet50(num_classes=CLASSES).to("cuda", memory_format=torch.channels_last)
+    model = models.get_model(name, num_classes=CLASSES).to("cuda", memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, fused=True)
     marks = []
     for step, (images, labels) in enumerate(loader, 1):
@@ -82,34 +55,43 @@ def time_pytorch(data: Path, cores: int, steps: int) -> float:
     return steps * BATCH / (marks[1] - marks[0])
 
 
-def compare(data: Path, cores: int, steps: int) -> bool:
-    flags = f"--model resnet50 --batch-size {BATCH} --steps {steps} --lr 0.01 --augment resized-crop,flip"
-    ours = Ringtrain(data, on_gpu=True).run("train", "--data", data, "--stream", "--no-eval", *flags.split())
-    rate, waited = ours["images_per_second"], ours["input_wait_seconds"]
-    theirs = time_pytorch(data, cores, steps)
-    print(f"{cores:5} {rate:10.0f} {theirs:8.0f} {rate / theirs:6.2f} {waited:9.2f} {ours['input_bound']!s:>12}")
-    return bool(rate >= theirs)
+def epoch_rates(data: Path, flags: str, photos: int) -> list[float]:
+    result = Ringtrain(data, on_gpu=True).run("train", "--data", data, "--augment", "resized-crop,flip", *flags.split())
+    return [photos / epoch["seconds"] for epoch in result["epochs"]]
+
+
+def report(data: Path, model: str, cores: int, options: argparse.Namespace) -> None:
+    flags = f"--model {model} --batch-size {BATCH} --lr 0.01 --momentum 0.9 --no-eval"
+    synthetic = Ringtrain(data, on_gpu=True).run("train", "--data", "synthetic", "--steps", "100", *flags.split())
+    first, *later = epoch_rates(data, f"{flags} --epochs 3", options.photos)
+    rates = {"synthetic": synthetic["images_per_second"], "first epoch": first, "later epochs": min(later)}
+    rates["never cached"] = epoch_rates(data, f"{flags} --epochs 1 --stream", options.photos)[0]
+    if options.pytorch:
+        rates["PyTorch"] = time_pytorch(data, model, cores)
+    for work, rate in rates.items():
+        print(f"{model:10} {cores:5}  {work:13} {rate:9,.0f} {rate / rates['synthetic']:7.1%}", flush=True)
 
 
 def main() -> int:
-    permitted = sorted(os.sched_getaffinity(0))
+    permitted = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cores", type=int, nargs="+", default=[len(permitted)], help="a row for each count")
-    parser.add_argument("--steps", type=int, default=96, help="timed steps on each side")
+    parser.add_argument("--cores", type=int, nargs="+", default=[permitted], help="rows for each count")
+    parser.add_argument("--models", nargs="+", default=["resnet50", "resnet18"])
+    parser.add_argument("--photos", type=int, default=24000)
+    parser.add_argument("--pytorch", action="store_true", help="also time PyTorch's DataLoader")
     options = parser.parse_args()
-    if not torch.cuda.is_available() or max(options.cores) > len(permitted):
-        parser.error(f"this needs a GPU that PyTorch can use, and --cores of at most {len(permitted)}")
+    if not torch.cuda.is_available() or max(options.cores) > permitted:
+        parser.error(f"this needs a GPU that PyTorch can use, and --cores of at most {permitted}")
     torch.backends.cudnn.benchmark = True
 
     with tempfile.TemporaryDirectory() as folder:
-        # Long enough that the DataLoader's workers still have batches to fetch at the last timed step.
-        data = write_set(Path(folder), BATCH * (options.steps + 2 * warm_up_steps(max(options.cores))))
-        print("cores  ringtrain  PyTorch  ratio  waited s  input bound    (rates in images/s)")
-        passed = True
+        data = write_set(Path(folder), options.photos)
+        print("model      cores  work           images/s   share")
         for cores in options.cores:
-            os.sched_setaffinity(0, permitted[:cores])
-            passed &= compare(data, cores, options.steps)
-    return 0 if passed else 1
+            with on_cores(cores):
+                for model in options.models:
+                    report(data, model, cores, options)
+    return 0
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ VECTOR_TYPES(uint, uint32_t)
 extern "C" {
 float erff(float), tanhf(float), expf(float), logf(float), log2f(float), sqrtf(float), fabsf(float), floorf(float),
     rintf(float);
-float fmaxf(float, float), fminf(float, float);
+float sinf(float), cosf(float), fmaxf(float, float), fminf(float, float);
 }
 inline float fmaf(float a, float b, float c) { return a * b + c; }
 inline float rsqrtf(float value) { return 1 / sqrtf(value); }
@@ -51,6 +51,19 @@ template <typename Type> Type atomicAdd(Type *address, Type value) {
     *address += value;
     return before;
 }
+
+template <typename Type> Type atomicMin(Type *address, Type value) {
+    Type before = *address;
+    if (value < before) *address = value;
+    return before;
+}
+
+inline int __popc(uint32_t bits) {
+    int count = 0;
+    for (; bits; bits &= bits - 1) count++;
+    return count;
+}
+inline int __ffs(uint32_t bits) { return __builtin_ffs(bits); }
 
 inline uint32_t this_lane() { return threadIdx.x % WARP_LANES; }
 

@@ -5,13 +5,16 @@ import math
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from operations import BenchRow, Operation
+from photos import on_cores, torchvision_rate, write_set
 from results import Results, Row
 from steps import SIDE, Measured, Trainer, Training
 
@@ -124,7 +127,32 @@ def backbone(model: str, batch: int, optimizer: str = "sgd") -> Steps:
     return Steps(model, batch, compiled=True, lower_tier="mma", optimizer=optimizer)
 
 
-Comparison = Kernels | Steps
+@dataclass(frozen=True)
+class Decoding:
+    """JPEGs of 500x375. ringtrain also resizes them, and in the second row it also reads the files."""
+
+    batch: int
+    photos: int
+    cores: int = 4
+
+    def trainings(self) -> list[Training]:
+        return []
+
+    def run(self, setup: Setup, trainers: dict[Training, Trainer]) -> Iterator[Row]:
+        with tempfile.TemporaryDirectory() as folder:
+            data = write_set(Path(folder), self.photos)
+            with on_cores(self.cores):
+                rows = setup.ringtrain(f"decode --data {data} --batch-size {self.batch} --seconds {setup.seconds}")[
+                    "rows"
+                ]
+                theirs = torchvision_rate(data, self.batch, setup.device, setup.step_seconds)
+        ours = {row["part"]: row["images_per_second"] for row in rows}
+        work = f"JPEG decoding, batch {self.batch}"
+        yield Row(f"{work}, kernels alone", "nvJPEG", "images/s", ours["kernels"], theirs, headline=False)
+        yield Row(f"{work}, from files on {self.cores} cores", "nvJPEG", "images/s", ours["gpu"], theirs)
+
+
+Comparison = Kernels | Steps | Decoding
 VGG16, RESNET50 = "--model vgg16 --batch-size 64", "--model resnet50 --batch-size 256"
 
 SECTIONS: dict[str, list[Comparison]] = {
@@ -141,6 +169,7 @@ SECTIONS: dict[str, list[Comparison]] = {
         Steps("convnext_tiny", 100, compiled=True, optimizer="adamw", side=160),
         Steps("efficientnet_b0", 50, compiled=True, side=288),
     ],
+    "jpeg": [Decoding(256, 2048)],
     "gemm": [
         Kernels("gemm", "--shape 4096x4096x4096,8192x8192x8192"),
         Kernels("gemm", "--shape 4096x4096x4096", "fp32"),

@@ -1,0 +1,20 @@
+/* A look at a few of a split's images, which sizes the decoder's memory and tells what the fit will cut off. */
+#pragma once
+
+#include "cu/jpeg/jpeg.h"
+#include "data/dataset.h"
+
+/* Fills in split->preview, once the split has its shape. Files that do not decode are passed over. */
+void preview_take(Split *split);
+
+/* The mean and the deviation are taken over so many bytes of fitted images, which the CPU decodes at the start. */
+enum { STATISTICS_SAMPLE_BYTES = 192 << 20 };
+
+/* Whether the split is best fitted now and kept on every GPU, instead of being streamed. */
+bool preview_favors_keeping(const Split *split, bool takes_statistics);
+
+/* Whether such a device is to decode the split's baseline JPEGs. Where kernels run on the CPU, libjpeg is faster. */
+bool preview_uses_gpu(const Split *split, Target target);
+
+/* Whether the GPU can decode these bytes of one of the split's files. If so, `job` lacks only its three pointers. */
+bool preview_plan_jpeg(const Split *split, const uint8_t *bytes, size_t size, JpegJob *job);
