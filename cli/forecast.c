@@ -7,7 +7,6 @@
 #include "cli/report/banner.h"
 #include "cli/report/forecast.h"
 #include "measure/forecast.h"
-#include "measure/ring_rate.h"
 
 #include <math.h>
 #include <stdarg.h>

@@ -4,7 +4,7 @@
 #include "base/heap.h"
 #include "base/text.h"
 #include "cli/flags/help.h"
-#include "comm/ranks/accord.h"
+#include "comm/ranks/agreement.h"
 #include "comm/ranks/world.h"
 
 #include <inttypes.h>
@@ -26,7 +26,7 @@ static Claim claim_flag(const Flag *flag) {
 static bool check_flags(const Invocation *invocation, Error *error) {
     Claim *claims = NEW(Claim, invocation->flag_count);
     for (int i = 0; i < invocation->flag_count; i++) claims[i] = claim_flag(&invocation->flags[i]);
-    bool same = accord_check(claims, invocation->flag_count, error);
+    bool same = agreement_check(claims, invocation->flag_count, error);
     free(claims);
     return same;
 }
@@ -35,7 +35,7 @@ bool ranks_check_invocation(const Invocation *invocation, Error *error) {
     if (world_size() == 1) return true;
     const Command *command = invocation->command;
     Claim claims[] = {claim("the version", VERSION), claim("the command", "%s", command->name)};
-    if (!accord_check(claims, COUNT_OF(claims), error)) return false;
+    if (!agreement_check(claims, COUNT_OF(claims), error)) return false;
     if (!command->across_ranks)
         return fail(error,
                     "%s runs in one process, so start it without a launcher; train, scale and allreduce work "
@@ -57,5 +57,5 @@ bool ranks_check_job(const Job *job, Error *error) {
         claim("the model", "%d layers with checksum %016" PRIx64, model->layer_count,
               hash_add(HASH_START, model->text, strlen(model->text))),
         claim("the data", "%d training images with checksum %016" PRIx64, job->dataset.train.count, hash_data(job))};
-    return accord_check(claims, COUNT_OF(claims), error);
+    return agreement_check(claims, COUNT_OF(claims), error);
 }

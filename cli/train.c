@@ -10,7 +10,7 @@
 #include "cli/report/table.h"
 #include "cli/report/timeline.h"
 #include "cli/report/training.h"
-#include "comm/ranks/accord.h"
+#include "comm/ranks/agreement.h"
 #include "comm/ranks/world.h"
 
 #include <signal.h>

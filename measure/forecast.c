@@ -1,7 +1,6 @@
 #include "measure/forecast.h"
 
 #include "base/heap.h"
-#include "measure/ring_rate.h"
 
 #include <math.h>
 

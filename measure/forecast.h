@@ -7,6 +7,7 @@
 
 #include "measure/replay.h"
 #include "measure/scaling.h"
+#include "nn/trainer.h"
 
 typedef struct {
     const Machine *machine;
@@ -18,7 +19,8 @@ typedef struct {
     /* For each count, the images per second of a GPU of speed 1 beside that many busy neighbours. 0: as described. */
     const double *one_gpu;
 
-    /* What measure/ring_rate.h gave on all the machine's GPUs. Its links are fitted to them. 0: as described. */
+    /* What ring_rate_idle() and ring_rate_busy() gave on all the machine's GPUs. Its links are fitted to them. 0: as
+     * described. */
     double host_rate, busy_host_rate;
 
     /* May be NULL. Keeps the factor that scales the compute rates, for later forecasts of the same model and GPUs.
@@ -41,3 +43,12 @@ bool forecast_replay(const DeviceSet *devices, const ForeignJob *job, const Trai
 
 /* For free(): the machine as the open devices see it, with a GPU for each, below its card as a switch. */
 Machine *forecast_machine_of(const DeviceSet *devices);
+
+/* What a ring through the host really carries: bytes per second on each edge, in an all-reduce.
+ * That is less than the links' raw rate, and less again while the GPUs compute. Both need two devices or more. */
+
+bool ring_rate_idle(const DeviceSet *devices, double *rate, Error *error);
+
+/* While every device trains the model by itself, competing for its memory and its SMs as a backward pass does. */
+bool ring_rate_busy(const DeviceSet *devices, const Model *model, const Dataset *dataset, TrainOptions options,
+                    double *rate, Error *error);

@@ -1,4 +1,4 @@
-#include "measure/ring_rate.h"
+#include "measure/forecast.h"
 
 #include "base/parallel.h"
 #include "comm/communicator.h"

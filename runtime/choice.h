@@ -1,5 +1,5 @@
-/* Which cards a request means, and which kernels they get. Only cards_list() asks the driver, so a test can choose
- * among the cards of any machine. */
+/* Which cards a request means, which kernels they get, and how they are sliced. The choices are pure functions, so a
+ * test can choose among the cards of any machine. */
 #pragma once
 
 #include "runtime/device.h"
@@ -18,3 +18,9 @@ bool choose_tier(const char *kernels, DeviceSet *devices, Error *error);
 
 /* Refuses what is wrong with a request on any machine, before a driver is opened. */
 bool choice_check(const DeviceRequest *request, Error *error);
+
+/* Slices: green contexts that each own a disjoint, equal part of a card's SMs. They share its memory and its link. */
+
+/* Cuts one card into `parts`, and gives the first `count` of them to `slices`, with their contexts and SM counts. */
+bool slices_create(Device *slices, int count, int parts, Error *error);
+void slice_destroy(const Device *slice);

@@ -7,7 +7,6 @@
 #include "runtime/cuda/cuda.h"
 #include "runtime/probe.h"
 #include "runtime/sim/sim.h"
-#include "runtime/slice.h"
 #include "runtime/watchdog.h"
 
 #include <stdio.h>

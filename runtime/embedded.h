@@ -1,6 +1,8 @@
 /* Text files that travel inside the binary: kernel sources and built-in models. The Makefile writes the table. */
 #pragma once
 
+#include <string.h>
+
 typedef struct {
     const char *path; /* from the root of the source tree, such as "cu/conv/conv.h" */
     const char *text;
@@ -10,7 +12,11 @@ typedef struct {
 extern const EmbeddedFile embedded_files[];
 
 /* NULL if there is no such file. */
-const char *embedded_text(const char *path);
+static inline const char *embedded_text(const char *path) {
+    for (const EmbeddedFile *file = embedded_files; file->path; file++)
+        if (strcmp(file->path, path) == 0) return file->text;
+    return NULL;
+}
 
 #define EMBED(symbol, path)                                                                                            \
     __asm__(".pushsection .rodata\n" #symbol ": .incbin \"" path "\"\n.byte 0\n.popsection");                          \

@@ -2,6 +2,7 @@
 
 #include "runtime/device.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 const Provider *provider;
@@ -24,4 +25,14 @@ void driver_check(CUresult result, const char *call, const char *file, int line)
     if (!device) fatal("%s:%d: %.*s failed with %s (%d)", file, line, call_length, call, name, result);
     fatal("%s:%d: %.*s failed with %s (%d) on worker %d (%s at %s)", file, line, call_length, call, name, result,
           device->index, device->name, device->pci_address);
+}
+
+const char *symbols_bind(void *library, const Symbol *symbols, void *table) {
+    const char *missing = NULL;
+    for (const Symbol *symbol = symbols; symbol->name; symbol++) {
+        void *function = dlsym(library, symbol->name);
+        memcpy((char *)table + symbol->offset, (const void *)&function, sizeof function);
+        if (!function && !missing) missing = symbol->name;
+    }
+    return missing;
 }

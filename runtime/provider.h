@@ -7,6 +7,8 @@
 #include "runtime/driver.h"
 #include "runtime/machine/machine.h"
 
+#include <stddef.h>
+
 typedef struct Telemetry Telemetry; /* in runtime/telemetry.h */
 
 typedef struct {
@@ -58,3 +60,14 @@ void driver_check(CUresult result, const char *call, const char *file, int line)
 int64_t driver_calls(void);
 
 const char *driver_error_name(const Driver *driver, CUresult result);
+
+/* Filling a table of function pointers from a shared library. */
+
+typedef struct {
+    const char *name;
+    size_t offset; /* of its pointer in the table */
+} Symbol;
+
+/* Sets every pointer, to NULL where the library lacks the symbol. Returns the first such name, or NULL.
+ * `symbols` ends with an entry without a name. */
+const char *symbols_bind(void *library, const Symbol *symbols, void *table);

@@ -1,4 +1,4 @@
-#include "runtime/slice.h"
+#include "runtime/choice.h"
 
 /* The driver rounds a part up to what the hardware can group, so the largest size that yields enough must be sought:
  * an H100's 132 SMs make 8 parts of 16, but 4 of 32. Returns the SMs in a part, or 0. */

@@ -1,9 +1,8 @@
 /* run-tests [--full] [--list] [WORD...]: runs the tests whose file or name has one of the words, one on each core. */
-#include "tests/runner.h"
+#include "tests/test.h"
 
 #include "base/heap.h"
 #include "runtime/probe.h"
-#include "tests/test.h"
 
 #include <ftw.h>
 #include <limits.h>

@@ -1,8 +1,6 @@
 /* What a running test can call. */
 #include "tests/test.h"
 
-#include "tests/runner.h"
-
 #include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>

@@ -42,3 +42,7 @@ const char *test_source(void);
 const char *test_data(const char *name);
 
 void test_write_file(const char *path, const void *bytes, size_t size);
+
+/* How a test's process tells the runner that it was skipped. */
+
+enum { EXIT_SKIPPED = 77 };

@@ -3,9 +3,9 @@
 
 #include "base/heap.h"
 #include "cli/report/banner.h"
-#include "cli/report/heat_map.h"
+#include "cli/report/chart.h"
 #include "cli/report/page.h"
-#include "cli/report/tree.h"
+#include "cli/report/wiring.h"
 
 #include <math.h>
 

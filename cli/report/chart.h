@@ -30,3 +30,13 @@ void series_add(Series *series, Point point);
 
 /* Writes a figure into a page, unless the chart has no points, and releases the series. */
 void chart_finish(Chart *chart, FILE *page);
+
+/* A square matrix as inline SVG, darker where its values are larger. */
+
+typedef struct {
+    double value, aside; /* the second stands below the first, in brackets. NaN: none */
+    bool framed;
+} HeatCell;
+
+/* `cells` is [size][size]. The diagonal stays grey, and `darkest` ends the scale of the others. */
+void heat_map_draw(const char *title, const HeatCell *cells, int size, double darkest, FILE *page);

@@ -4,7 +4,7 @@
 #include "cli/report/chart.h"
 #include "cli/report/page.h"
 #include "cli/report/scaling.h"
-#include "cli/report/tree.h"
+#include "cli/report/wiring.h"
 #include "comm/ring_order.h"
 
 static const Column columns[] = {

@@ -1,4 +1,4 @@
-#include "cli/report/heat_map.h"
+#include "cli/report/chart.h"
 
 #include "cli/report/page.h"
 

@@ -1,9 +1,8 @@
 /* The GPUs stand side by side in the bottom row, and every other part is centred above those below it. */
-#include "cli/report/tree.h"
+#include "cli/report/wiring.h"
 
 #include "base/heap.h"
 #include "cli/report/page.h"
-#include "cli/report/wiring.h"
 
 #include <math.h>
 

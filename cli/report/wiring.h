@@ -12,3 +12,8 @@ void wiring_print_tree(const Machine *machine, FILE *file);
 int wiring_print_link(Link link, FILE *file);
 
 const char *wiring_kind_name(PartKind kind);
+
+/* A machine's PCIe tree as inline SVG, with the ring drawn below its GPUs. */
+
+/* `ring` holds the GPU at each position. `marked` is NULL, or says for each GPU whether to draw attention to it. */
+void tree_draw(const Machine *machine, const int *ring, int ring_count, const bool *marked, FILE *page);

@@ -4,7 +4,7 @@
 
 #include "comm/links/handoff.h"
 #include "comm/links/transport.h"
-#include "comm/ranks/post.h"
+#include "comm/ranks/message.h"
 #include "runtime/arena.h"
 
 enum { PIPE_SLOTS = 4 };
@@ -16,7 +16,7 @@ typedef struct {
     Handoff handoff; /* the sender's while the slot is to be filled, the receiver's while it is to be emptied */
 
     /* If one of them is remote: the message that brings the handoff back, and under IPC one that tells the far end. */
-    Parcel parcel, notice;
+    Message message, notice;
     Handoff notice_sent;
 } Slot;
 

@@ -28,41 +28,41 @@ static const Device *own_end(const Pipe *pipe) { return pipe->edge.from->remote 
 static const Device *far_end(const Pipe *pipe) { return pipe->edge.from->remote ? pipe->edge.from : pipe->edge.to; }
 
 /* The slot is this end's again once the message is through. */
-static void submit(const Pipe *pipe, Slot *slot, ParcelKind kind, int tag, size_t bytes) {
-    slot->parcel = (Parcel){.kind = kind,
+static void submit(const Pipe *pipe, Slot *slot, MessageKind kind, int tag, size_t bytes) {
+    slot->message = (Message){.kind = kind,
                             .process = far_end(pipe)->process,
                             .tag = tag,
                             .data = bytes ? slot->memory : NULL,
                             .bytes = bytes,
-                            .baton = &slot->handoff,
+                            .handoff = &slot->handoff,
                             .owner = own_end(pipe)->index};
-    post_submit(&slot->parcel);
+    message_submit(&slot->message);
 }
 
 static void notify(const Pipe *pipe, Slot *slot, int tag) {
     handoff_await(&slot->notice_sent, own_end(pipe)->index);
     handoff_pass(&slot->notice_sent, far_end(pipe)->index);
-    slot->notice = (Parcel){.kind = PARCEL_SEND,
+    slot->notice = (Message){.kind = MESSAGE_SEND,
                             .process = far_end(pipe)->process,
                             .tag = tag,
-                            .baton = &slot->notice_sent,
+                            .handoff = &slot->notice_sent,
                             .owner = own_end(pipe)->index};
-    post_submit(&slot->notice);
+    message_submit(&slot->notice);
 }
 
 void pipe_send_remote(const Pipe *pipe, Slot *slot, size_t bytes) {
     event_wait(slot->filled);
     if (pipe->edge.transport == VIA_NETWORK) {
-        submit(pipe, slot, PARCEL_SEND, tag_of(pipe, NULL), bytes);
+        submit(pipe, slot, MESSAGE_SEND, tag_of(pipe, NULL), bytes);
         return;
     }
     notify(pipe, slot, tag_of(pipe, NULL));
-    submit(pipe, slot, PARCEL_RECEIVE, tag_of(pipe, slot), 0);
+    submit(pipe, slot, MESSAGE_RECEIVE, tag_of(pipe, slot), 0);
 }
 
 void pipe_expect_remote(const Pipe *pipe, Slot *slot, size_t bytes) {
     if (pipe->edge.transport == VIA_NETWORK) event_wait(slot->freed);
-    submit(pipe, slot, PARCEL_RECEIVE, tag_of(pipe, NULL), pipe->edge.transport == VIA_NETWORK ? bytes : 0);
+    submit(pipe, slot, MESSAGE_RECEIVE, tag_of(pipe, NULL), pipe->edge.transport == VIA_NETWORK ? bytes : 0);
 }
 
 void pipe_free_remote(const Pipe *pipe, Slot *slot) {

@@ -4,6 +4,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { MAX_PROCESSES = 64 };
+enum { TAG_HEARTBEAT, TAG_BLOCKS, FIRST_PIPE_TAG };
+
+/* The two holders of a handoff between the thread that calls MPI and the main thread. */
+enum { MESSAGE_THREAD, MAIN_THREAD };
+
 /* Such as "Open MPI v4.1.4". NULL in a build without MPI=1, where the rest must not be called. Any thread may ask. */
 const char *library_name(void);
 

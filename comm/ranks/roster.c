@@ -70,7 +70,7 @@ static bool check_sets(const DeviceSet *sets, Error *error) {
         workers += sets[process].count;
     }
     return workers <= MAX_DEVICES ||
-           fail(error, "the ranks have %d workers in all, and the limit is %d", workers, MAX_DEVICES);
+           fail(error, "the MPI ranks have %d workers in all, and the limit is %d", workers, MAX_DEVICES);
 }
 
 static void enrol(DeviceSet *devices, const DeviceSet *set, int process) {
@@ -111,7 +111,7 @@ bool roster_open(const DeviceRequest *request, DeviceSet *devices, Error *error)
     if (world_size() == 1) return devices_open(request, devices, error);
     if (request->split > 1)
         return fail(error,
-                    "--split does not go with several ranks; to share a GPU, name it twice, as in --devices 0,0");
+                    "--split does not go with several MPI ranks; to share a GPU, name it twice, as in --devices 0,0");
     DeviceRequest own = *request;
     if (!take_share(&own, error) || !devices_open(&own, devices, error)) return false;
     if (join(devices, error)) return true;

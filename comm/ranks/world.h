@@ -1,13 +1,20 @@
-/* The world is the processes that one mpirun or srun has started. People know them as ranks; in the code a rank is a
- * worker's number, so here they are processes. Without a launcher there is one, MPI is never started, and all of this
- * returns at once. Call from the main thread, in the same order in every process. */
+/* The world is the processes that one mpirun or srun has started. Messages call a process by its MPI rank; a plain
+ * "rank" is always a worker's number. Without a launcher there is one process, MPI is never started, and all of this
+ * returns at once. Call from the main thread, in the same order in every process.
+ *
+ * Calls in this folder point one way:
+ *
+ *     roster.c  agreement.c    one numbering of all workers; what the processes must agree on
+ *       world.c                who the processes are, and sharing host memory among them
+ *         message.c            the thread that calls MPI
+ *           heartbeat.c        noticing a lost process, and ending the job
+ *             library.c        MPI itself */
 #pragma once
 
 #include "base/error.h"
+#include "comm/ranks/library.h"
 
 #include <stddef.h>
-
-enum { MAX_PROCESSES = 64 };
 
 /* Fails under a launcher that this build cannot talk to. RINGTRAIN_RANK_DEADLINE, in seconds, is for how long a process
  * may be silent before the job is ended. */
@@ -25,7 +32,7 @@ int world_process(void);
 /* The one that prints and saves. */
 static inline bool world_is_first(void) { return world_process() == 0; }
 
-/* Such as "rank 2 (node7)". */
+/* Such as "MPI rank 2 (node7)". */
 const char *world_name(int process);
 
 /* Hosts are numbered in the order of their first processes. */

@@ -1,4 +1,4 @@
-#include "runtime/cuda/compile_command.h"
+#include "runtime/cuda/compiler.h"
 
 #include "base/hash.h"
 #include "base/heap.h"

@@ -2,7 +2,6 @@
 
 #include "base/heap.h"
 #include "base/parallel.h"
-#include "runtime/cuda/compile_command.h"
 
 #include <pthread.h>
 #include <stdio.h>

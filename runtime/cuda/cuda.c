@@ -2,10 +2,9 @@
 
 #include "runtime/choice.h"
 #include "runtime/cuda/compiler.h"
-#include "runtime/cuda/describe.h"
-#include "runtime/cuda/symbols.h"
 #include "runtime/cuda/sysfs.h"
 #include "runtime/monitor.h"
+#include "runtime/provider.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

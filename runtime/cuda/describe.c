@@ -1,4 +1,4 @@
-#include "runtime/cuda/describe.h"
+#include "runtime/cuda/cuda.h"
 
 #include "base/heap.h"
 #include "runtime/cuda/sysfs.h"

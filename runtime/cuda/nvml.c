@@ -1,6 +1,6 @@
 #include "runtime/cuda/nvml.h"
 
-#include "runtime/cuda/symbols.h"
+#include "runtime/provider.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -3,7 +3,7 @@
 #include "base/counting.h"
 #include "base/file.h"
 #include "base/heap.h"
-#include "runtime/cuda/symbols.h"
+#include "runtime/provider.h"
 
 #include <dlfcn.h>
 #include <glob.h>

@@ -3,7 +3,6 @@
 #include "base/counting.h"
 #include "base/text.h"
 #include "runtime/machine/parse.h"
-#include "runtime/machine/settings.h"
 
 #include <string.h>
 

@@ -37,3 +37,15 @@ bool word_to_flops(const char *text, double *flops_per_second, Error *error);
 bool word_to_link(const char *text, Link *link, Error *error);
 
 enum { MAX_GENERATION = 7 };
+
+/* The key=value settings of a machine file. Each applies to the part or the GPU that was added last. */
+
+typedef struct {
+    const char *key; /* NULL ends a table */
+    bool (*apply)(const char *text, Machine *machine, Error *error);
+} Setting;
+
+extern const Setting SOCKET_SETTINGS[], LINK_SETTINGS[], GPU_SETTINGS[], NETWORK_SETTINGS[];
+
+/* Cuts the words at their '='. */
+bool settings_apply(const Setting *table, char *const *words, int count, Machine *machine, Error *error);

@@ -1,7 +1,6 @@
-#include "runtime/machine/settings.h"
+#include "runtime/machine/parse.h"
 
 #include "base/text.h"
-#include "runtime/machine/parse.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,7 @@
 #include "base/text.h"
 #include "base/counting.h"
+#include "base/heap.h"
+#include "base/phrase.h"
 #include "tests/test.h"
 
 TEST(integers_are_whole_and_in_range) {
@@ -48,4 +50,20 @@ TEST(lines_end_in_any_of_three_ways) {
     const char *lines[] = {"unix", "windows", "", "mac", "", "last"};
     for (int i = 0; i < COUNT_OF(lines); i++) CHECK(rest && strcmp(text_cut_line(&rest), lines[i]) == 0);
     CHECK(!rest);
+}
+
+TEST(append_keeps_earlier_items) {
+    int *items = NULL, count = 0;
+    for (int i = 0; i < 100; i++) *APPEND(items, count) = 7 * i + 3;
+    for (int i = 0; i < 100; i++) CHECK_EQUAL(items[i], 7 * i + 3);
+    free(items);
+}
+
+TEST(a_phrase_has_separators_between_its_parts_and_is_cut_where_it_is_full) {
+    char phrase[9] = "";
+    const char *const expected[] = {"17", "17, 18", "17, 18, ", "17, 18, "};
+    for (int i = 0; i < 4; i++) {
+        PHRASE_ADD(phrase, ", ", "%d", 17 + i);
+        CHECK(strcmp(phrase, expected[i]) == 0);
+    }
 }

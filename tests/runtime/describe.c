@@ -1,7 +1,7 @@
 /* Real machines, played by a made-up sysfs and a made-up NVML. GPU i sits on bus 0xa0 + i. */
-#include "runtime/cuda/describe.h"
 #include "base/file.h"
 #include "base/heap.h"
+#include "runtime/cuda/cuda.h"
 #include "runtime/cuda/sysfs.h"
 #include "tests/test.h"
 

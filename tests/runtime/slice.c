@@ -1,6 +1,6 @@
 /* Slicing, against a made-up driver that rounds parts up as an H100's does. */
-#include "runtime/slice.h"
 #include "base/counting.h"
+#include "runtime/choice.h"
 #include "tests/test.h"
 
 enum { CARD_SMS = 132, CLUSTERED_SMS = 128 };

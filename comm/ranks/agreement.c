@@ -1,4 +1,4 @@
-#include "comm/ranks/accord.h"
+#include "comm/ranks/agreement.h"
 
 #include "base/file.h"
 #include "base/hash.h"
@@ -26,7 +26,7 @@ Claim claim(const char *name, const char *format, ...) {
     return made;
 }
 
-bool accord_check(const Claim *claims, int count, Error *error) {
+bool agreement_check(const Claim *claims, int count, Error *error) {
     Claim *all = NEW(Claim, world_size() * count);
     memcpy(all + world_process() * count, claims, (size_t)count * sizeof *claims);
     world_gather(all, (size_t)count * sizeof *claims);
@@ -35,8 +35,8 @@ bool accord_check(const Claim *claims, int count, Error *error) {
     for (int i = count; i < world_size() * count; i++) {
         const Claim *first = &all[i % count];
         if (strcmp(all[i].value, first->value) == 0) continue;
-        same = fail(error, "%s\n  %s: %s on %s, but %s on %s", same ? "the ranks differ:" : error->message, first->name,
-                    all[i].value, world_name(i / count), first->value, world_name(0));
+        same = fail(error, "%s\n  %s: %s on %s, but %s on %s", same ? "the MPI ranks differ:" : error->message,
+                    first->name, all[i].value, world_name(i / count), first->value, world_name(0));
     }
     free(all);
     return same;

@@ -10,8 +10,8 @@ typedef struct {
 
 Claim claim(const char *name, const char *format, ...) PRINTF_LIKE(2);
 
-/* All give the same names in the same order. If values differ, all fail, naming each of them and its rank. */
-bool accord_check(const Claim *claims, int count, Error *error);
+/* All give the same names in the same order. If values differ, all fail, naming each of them and its process. */
+bool agreement_check(const Claim *claims, int count, Error *error);
 
 /* A file of the first process, as the others can open it: a copy in memory. */
 typedef struct {
