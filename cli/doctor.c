@@ -28,7 +28,7 @@ static const OptionGroup workload_options = {"Model and data", workload_table};
 static const OptionUse options[] = {
     {.group = &workload_options}, /* in place of model_options */
     USE(foreign_options, Settings, foreign),
-    USE(data_options, Settings, job, .without = "data"),
+    USE(data_options, Settings, job, .without = "data|labels|label-column"),
     USE(pass_options, Settings, job),
     USE(recipe_options, Settings, job, .without = "epochs|steps"),
     USE(device_options, Settings, devices),

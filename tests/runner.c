@@ -1,4 +1,5 @@
-/* run-tests [--full] [--list] [WORD...]: runs the tests whose file or name has one of the words, one on each core. */
+/* run-tests [--full] [--list] [WORD...] [-WORD...]: runs the tests whose file or name has one of the words and none of
+ * the -words, one on each core. */
 #include "tests/test.h"
 
 #include "base/heap.h"
@@ -8,8 +9,8 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { DEADLINE_SECONDS = 240, FULL_DEADLINE_SECONDS = 1800 };
@@ -21,7 +22,6 @@ typedef struct {
     pid_t process;
     char *folder;
     FILE *output;
-    time_t started;
 } Test;
 
 static Test *tests;
@@ -40,7 +40,6 @@ static void start(Test *test, unsigned deadline_seconds) {
     const char *temporary = getenv("TMPDIR");
     test->folder = heap_format("%s/ringtrain-test-XXXXXX", temporary ? temporary : "/tmp");
     test->output = tmpfile();
-    test->started = time(NULL);
     fflush(stdout);
     if (!test->output || !mkdtemp(test->folder) || (test->process = fork()) < 0) fatal("cannot start %s", test->name);
     running++;
@@ -59,11 +58,13 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-static void report(const Test *test, int status) {
+static void report(const Test *test, int status, const struct rusage *usage) {
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     if (code == EXIT_SUCCESS) {
         passed++;
-        printf("ok    %s (%.0f s)\n", test->name, difftime(time(NULL), test->started));
+        double seconds = (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) +
+                         1e-6 * (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
+        printf("ok    %s (%.1f s of CPU)\n", test->name, seconds);
         return;
     }
     skipped += code == EXIT_SKIPPED;
@@ -76,10 +77,11 @@ static void report(const Test *test, int status) {
 
 static void finish_one(void) {
     int status;
-    pid_t process = wait(&status);
+    struct rusage usage;
+    pid_t process = wait4(-1, &status, 0, &usage);
     for (Test *test = tests; test < tests + test_count; test++) {
         if (test->process != process) continue;
-        report(test, status);
+        report(test, status, &usage);
         fclose(test->output);
         nftw(test->folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
         test->process = 0;
@@ -88,9 +90,13 @@ static void finish_one(void) {
 }
 
 static bool chosen(const Test *test, char **words) {
-    if (!*words) return true;
-    while (*words && !strstr(test->name, *words)) words++;
-    return *words != NULL;
+    bool asked = false, named = false;
+    for (; *words; words++) {
+        bool excludes = **words == '-', matches = strstr(test->name, *words + excludes) != NULL;
+        if (excludes && matches) return false;
+        asked |= !excludes, named |= matches;
+    }
+    return named || !asked;
 }
 
 static bool take_flag(char ***words, const char *flag) {

@@ -44,11 +44,10 @@ static size_t escape_code_length(const char *text) {
     return 0;
 }
 
-/* Without a byte order mark and escape codes, with plain spaces for no-break ones, and '?' for control characters,
+/* Without escape codes, with plain spaces for no-break ones, and '?' for control characters,
  * which must not reach a terminal through a message or a name. */
 static char *clean_copy(const char *text) {
     char *clean = NEW(char, strlen(text) + 1), *end = clean;
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0) text += 3;
     while (*text) {
         size_t skipped = escape_code_length(text);
         unsigned char next = (unsigned char)*text;
@@ -80,11 +79,12 @@ Machine *machine_parse(const char *text, const char *name, Error *error) {
 
 Machine *machine_read(const char *path, Error *error) {
     size_t size_bytes;
-    char *text = file_read(path, MAX_FILE_BYTES, &size_bytes, error);
-    if (!text) return NULL;
-    Machine *machine = NULL;
-    if (strlen(text) == size_bytes) machine = machine_parse(text, path, error);
-    else error_set(error, STATUS_BAD_INPUT, "%s: this is not plain text; if it is UTF-16, save it as UTF-8", path);
+    char *bytes = file_read(path, MAX_FILE_BYTES, &size_bytes, error);
+    if (!bytes) return NULL;
+    char *text = text_decode(bytes, size_bytes, error);
+    free(bytes);
+    if (!text) error_set(error, STATUS_BAD_INPUT, "%s: %s", path, error->message);
+    Machine *machine = text ? machine_parse(text, path, error) : NULL;
     free(text);
     return machine;
 }

@@ -99,9 +99,13 @@ static void compile(LaunchList *list) {
     launch_list_free(list);
 }
 
-void check_compiles(const Family *family, Tier tier) {
+void check_compiles(const Family *family, Tier tier, bool every_case) {
     LaunchList list = {.target = {tier, MANY_SMS}};
-    for (int index = 0; index < family->count; index++) {
+    int count = 0;
+    Variant *variants = every_case ? NULL : cover_branches(family, &(Backend){.target = list.target}, &count);
+    for (int i = 0; i < count; i++) plan_only(family, variants[i].index, variants[i].precision, &list);
+    free(variants);
+    for (int index = 0; every_case && index < family->count; index++) {
         plan_only(family, index, PRECISION_BF16, &list);
         if (tier == TIER_PORTABLE) plan_only(family, index, PRECISION_FP32, &list);
     }

@@ -56,7 +56,7 @@ static bool is_small_enough(double flops, const Backend *backend) {
     return (!backend->most_flops || flops <= backend->most_flops) && (!asked || flops <= strtod(asked, NULL));
 }
 
-static bool is_wanted(const Family *family, Variant variant, const Backend *backend) {
+bool variant_is_wanted(const Family *family, Variant variant, const Backend *backend) {
     LaunchList list = {.target.tier = TIER_CPU};
     Case reference = plan_case(family, variant, &list, NULL);
     bool small = is_small_enough(list.items[0].flops, backend);
@@ -140,7 +140,7 @@ int count_failures_among(const Family *family, const Backend *backend, const Var
     int case_count = 0;
     int64_t most_bytes = 0;
     for (const Variant *variant = variants; variant < variants + count; variant++) {
-        if (!is_wanted(family, *variant, backend)) continue;
+        if (!variant_is_wanted(family, *variant, backend)) continue;
         most_bytes = larger(most_bytes, (int64_t)block_bytes(family, *variant, backend->target.tier));
         APPEND(cases, case_count)->variant = *variant;
     }

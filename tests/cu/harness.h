@@ -42,6 +42,12 @@ int count_failures_among(const Family *family, const Backend *backend, const Var
 /* The same for every case in both precisions, with the backend's own SM count. */
 int count_failures(const Family *family, const Backend *backend);
 
+/* False if count_failures_among() would leave it out. */
+bool variant_is_wanted(const Family *family, Variant variant, const Backend *backend);
+
+/* A few variants that together take every branch of the kernels, on the backend's SMs or on many. For free(). */
+Variant *cover_branches(const Family *family, const Backend *backend, int *count);
+
 /* Adds the launches of one case, with addresses that lead nowhere. */
 void plan_only(const Family *family, int index, Precision precision, LaunchList *list);
 
@@ -51,13 +57,15 @@ void check_reference(const Family *family);
  * Compiling takes nearly all the time, so unless it is `thorough`, the cases take turns at precisions and SM counts. */
 void check_on_gpu(const Family *family, Tier tier, bool thorough);
 
-/* Every case, for the oldest architecture that the tier is meant for. Skips without NVRTC. */
-void check_compiles(const Family *family, Tier tier);
+/* Every case, or enough for every branch, for the oldest architecture that the tier is meant for. Skips without NVRTC.
+ */
+void check_compiles(const Family *family, Tier tier, bool every_case);
 
 #define TIER_TESTS(family, tier_word, tier)                                                                            \
     TEST(family##_##tier_word##_matches_reference_on_gpu) { check_on_gpu(&family##_family, tier, false); }             \
     SLOW_TEST(family##_##tier_word##_every_variant_on_gpu) { check_on_gpu(&family##_family, tier, true); }             \
-    SLOW_TEST(family##_##tier_word##_compiles_every_case) { check_compiles(&family##_family, tier); }
+    SLOW_TEST(family##_##tier_word##_compiles_every_case) { check_compiles(&family##_family, tier, true); }            \
+    SLOW_TEST(family##_##tier_word##_compiles_every_branch) { check_compiles(&family##_family, tier, false); }
 
 /* For a family that only has portable kernels. */
 #define FAMILY_TESTS(family)                                                                                           \
