@@ -30,12 +30,12 @@ static const Device *far_end(const Pipe *pipe) { return pipe->edge.from->remote 
 /* The slot is this end's again once the message is through. */
 static void submit(const Pipe *pipe, Slot *slot, MessageKind kind, int tag, size_t bytes) {
     slot->message = (Message){.kind = kind,
-                            .process = far_end(pipe)->process,
-                            .tag = tag,
-                            .data = bytes ? slot->memory : NULL,
-                            .bytes = bytes,
-                            .handoff = &slot->handoff,
-                            .owner = own_end(pipe)->index};
+                              .process = far_end(pipe)->process,
+                              .tag = tag,
+                              .data = bytes ? slot->memory : NULL,
+                              .bytes = bytes,
+                              .handoff = &slot->handoff,
+                              .owner = own_end(pipe)->index};
     message_submit(&slot->message);
 }
 
@@ -43,10 +43,10 @@ static void notify(const Pipe *pipe, Slot *slot, int tag) {
     handoff_await(&slot->notice_sent, own_end(pipe)->index);
     handoff_pass(&slot->notice_sent, far_end(pipe)->index);
     slot->notice = (Message){.kind = MESSAGE_SEND,
-                            .process = far_end(pipe)->process,
-                            .tag = tag,
-                            .handoff = &slot->notice_sent,
-                            .owner = own_end(pipe)->index};
+                             .process = far_end(pipe)->process,
+                             .tag = tag,
+                             .handoff = &slot->notice_sent,
+                             .owner = own_end(pipe)->index};
     message_submit(&slot->notice);
 }
 
