@@ -57,10 +57,12 @@ static void print_speed(const Checkup *checkup, Framework framework, FILE *file)
     if (framework == FRAMEWORK_DDP) fprintf(file, "Under PyTorch's DDP it would take %.2f ms (forecast)", step_ms);
     else if (request->foreign.gradient_bytes)
         fprintf(file,
-                "Your job's %.4g MB of gradients take %.2f ms to exchange%s.\nUnder DDP a step would take %.2f ms on "
+                "Your job's %.4g MB of gradients take %.2f ms to exchange%s.\n%s a step would take %.2f ms on "
                 "%d GPU%s",
                 (double)request->foreign.gradient_bytes / 1e6, checkup->replay.exchange_ms,
-                banner_label(&checkup->devices), step_ms, workers, plural(workers));
+                banner_label(&checkup->devices),
+                request->options.exchange.sync == SYNC_CHIEF ? "With a parameter server" : "Under DDP", step_ms,
+                workers, plural(workers));
     else
         fprintf(file, "A step of %s at batch %d takes %.2f ms on %d worker%s%s", request->model->source,
                 request->options.recipe.batch, step_ms, workers, plural(workers), banner_label(&checkup->devices));
@@ -79,10 +81,24 @@ static void print_first_step(const Diagnosis *diagnosis, Framework framework, FI
         fprintf(file, "Start with %s, which costs about %.0f%% of the time.\n", first->check->id,
                 fmin(100 * share, 99));
     else if (checkup->timed && lost >= WORTH_TELLING)
-        fprintf(file, "No fault explains the %.0f%% of the time that is lost to working together.\n", 100 * lost);
+        fprintf(file, "The exchange costs %.0f%% of the time, and no fault of the machine explains it.\n", 100 * lost);
     else if (first->verdict == VERDICT_FOUND)
         fprintf(file, "No finding costs this job as much as %.0f%% of its time.\n", 100 * WORTH_CURING);
     else fputs("Nothing that could be checked holds it back.\n", file);
+}
+
+/* Computing hides the exchange only if the job overlaps the two, and many do not. */
+static void print_unhidden(const Diagnosis *diagnosis, FILE *file) {
+    const Checkup *checkup = &diagnosis->checkup;
+    double step_ms = checkup->compute_ms + checkup->replay.exchange_ms;
+    if (step_ms < (1 + WORTH_TELLING) * checkup->step_ms[FRAMEWORK_OWN]) return;
+    fprintf(
+        file,
+        "If your job does not overlap its exchange with the backward pass, expect only %.2f times the speed of one.\n",
+        checkup->devices.count * checkup->alone_ms / step_ms);
+    if (diagnosis->findings->verdict == VERDICT_FOUND)
+        fprintf(file, "Then look at %s first; --no-overlap gives the costs for that case.\n",
+                diagnosis->findings->check->id);
 }
 
 static void print_answer(const Diagnosis *diagnosis, FILE *file) {
@@ -93,6 +109,7 @@ static void print_answer(const Diagnosis *diagnosis, FILE *file) {
         return;
     }
     print_first_step(diagnosis, FRAMEWORK_OWN, file);
+    if (checkup->timed && checkup->request->foreign.gradient_bytes) print_unhidden(diagnosis, file);
     if (has_two_frameworks(checkup) && checkup->devices.count > 1 && checkup->step_ms[FRAMEWORK_DDP] > 0) {
         print_speed(checkup, FRAMEWORK_DDP, file);
         print_first_step(diagnosis, FRAMEWORK_DDP, file);

@@ -53,7 +53,23 @@ static double accumulation_gain(const Pricing *pricing, Framework framework) {
     return ACCUMULATED_STEPS * step_ms / ((ACCUMULATED_STEPS - 1) * pass_ms + step_ms);
 }
 
+static void suggest_default_exchange(Pricing *pricing) {
+    const Checkup *checkup = pricing->checkup;
+    const ExchangeOptions *exchange = &checkup->request->options.exchange;
+    if (!exchange->no_overlap && exchange->sync != SYNC_CHIEF && (is_ddp(checkup) || exchange->sync != SYNC_RING))
+        return;
+    Framework framework = is_ddp(checkup) ? FRAMEWORK_DDP : FRAMEWORK_OWN;
+    Cure cure = {.id = "exchange", .finding = &too_small_to_scale_check, .gain = {NAN, NAN}};
+    cure.gain[framework] = gain_of(pricing, framework, (WhatIf){.default_exchange = true});
+    cure.description =
+        heap_copy(!is_ddp(checkup)               ? "Leave --sync and --no-overlap at their defaults"
+                  : exchange->sync == SYNC_CHIEF ? "Replace the parameter server by DDP's ring all-reduce"
+                                                 : "Overlap the exchange with the backward pass, as DDP does");
+    add_cure(pricing, cure);
+}
+
 void suggest_less_traffic(Pricing *pricing) {
+    suggest_default_exchange(pricing);
     Cure batch = forecast_cure(pricing, "larger-batch", (WhatIf){.double_batch = true});
     batch.finding = &too_small_to_scale_check;
     batch.description = heap_copy("Double each GPU's batch");

@@ -108,6 +108,10 @@ static double forecast_ms(Pricing *pricing, Framework framework, WhatIf what_if)
         request.options.exchange = ddp_options(machine);
         dataset.train.slots = NULL; /* PyTorch uploads each batch */
     }
+    if (what_if.default_exchange) {
+        request.options.exchange.sync = is_ddp(checkup) ? SYNC_DDP : SYNC_AUTO;
+        request.options.exchange.no_overlap = false;
+    }
     if (what_if.double_batch) request.options.recipe.batch *= 2, foreign.step_ms *= 2, foreign.input_bytes *= 2;
     if (what_if.half_gradients && is_foreign(checkup)) foreign.gradient_bytes = divide_up(foreign.gradient_bytes, 2);
     else if (what_if.half_gradients) double_rates(machine);
@@ -161,7 +165,7 @@ static double lost_alone_ms(Pricing *pricing, Framework framework, const Machine
     bool first[MAX_GPUS] = {0};
     first[pricing->checkup->gpus[0]] = true;
     return fmax(0, forecast_ms(pricing, framework, (WhatIf){.gpus = first}) -
-                       forecast_ms(pricing, framework, (WhatIf){mended, first, false, false}));
+                       forecast_ms(pricing, framework, (WhatIf){.machine = mended, .gpus = first}));
 }
 
 static int list_gains(Pricing *pricing, Framework framework, Price *prices) {

@@ -7,6 +7,7 @@ typedef struct {
     const Machine *machine; /* NULL: the measured one */
     const bool *gpus;       /* those to train on. NULL: the devices that were examined */
     bool double_batch, half_gradients;
+    bool default_exchange; /* in place of the job's --sync and --no-overlap */
 } WhatIf;
 
 typedef struct {

@@ -131,6 +131,14 @@ TEST(each_cure_for_a_foreign_job_gains_what_it_promises) {
     CHECK(member_number(cure(result, "16-bit-gradients"), "ddp_speedup") > 1.5);
 }
 
+TEST(a_parameter_server_is_told_to_become_a_ring) {
+    const char *machine = "socket\n" GPU GPU GPU GPU;
+    const Json *chief = examine_job(machine, "--step-ms 100 --sync chief");
+    double gain = member_number(chief, "step_ms") / member_number(examine_job(machine, "--step-ms 100"), "step_ms");
+    CHECK(gain > 1.5);
+    CHECK_NEAR(member_number(cure(chief, "exchange"), "ddp_speedup"), gain, 0.02);
+}
+
 TEST(nccl_is_told_to_avoid_bad_mappings) {
     const Json *slow =
         cure(examine_job("socket\n" GPU " gpu gen3x16 peer-rate=2GB/s\n", "--step-ms 100"), "nccl-setting");
