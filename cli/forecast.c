@@ -158,6 +158,8 @@ static void state_input(Forecast *forecast) {
     if (is_foreign(forecast) && !forecast->settings->foreign.input_bytes)
         assume(forecast, "Uploading the input takes no time. --input-bytes gives its size.");
     else if (forecast->job.dataset.train.slots) assume(forecast, "The data set is on the GPUs.");
+    else if (forecast->settings->resident)
+        assume(forecast, "As much of the data set as fits is in the GPUs' cache, as it is after the first epoch.");
     else assume(forecast, "Each batch is uploaded during the step before it, and the host decodes images fast enough.");
 }
 

@@ -138,6 +138,7 @@ static bool scale(const Job *job, Settings *settings, Error *error) {
 
 static bool run(Invocation *invocation, Error *error) {
     Settings *settings = invocation->settings;
+    settings->devices.no_peers = settings->exchange.transport == TRANSPORT_HOST;
     if (settings->global_batch && invocation_given(invocation, "batch-size"))
         return fail(error, "--global-batch decides the batch size, so --batch-size cannot be given with it");
     if (settings->workers.count) settings->devices.workers = settings->workers.items[settings->workers.count - 1];

@@ -173,8 +173,10 @@ static void print_json(const DeviceSet *devices, const Machine *machine, const R
 
 static bool run(Invocation *invocation, Error *error) {
     const Settings *settings = invocation->settings;
+    DeviceRequest request = settings->devices;
+    request.no_peers = request.no_kernels = true;
     DeviceSet devices;
-    if (!devices_open(&settings->devices, &devices, error)) return false;
+    if (!devices_open(&request, &devices, error)) return false;
     Machine *machine = provider->describe();
     Ring ring = ring_of(&devices);
     (settings->output.json ? print_json : print_text)(&devices, machine, &ring);

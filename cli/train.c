@@ -214,6 +214,7 @@ static bool open_job(Job *job, const Settings *settings, Error *error) {
 
 static bool run(Invocation *invocation, Error *error) {
     Settings *settings = invocation->settings;
+    settings->devices.no_peers = settings->exchange.transport == TRANSPORT_HOST;
     Job job = {.invocation = invocation, .flags = &settings->job};
     SharedFile init = {0}, names = {0}, checkpoint = {0};
     FileLock lock = {0};

@@ -50,6 +50,8 @@ static bool time_steps(Checkup *checkup, Trainer *trainer, Limit *limit, double 
     if (!trainer_run(trainer, &result, &checkup->obstacle)) return false;
     *step_ms = 1e3 * trainer_facts(trainer)->global_batch / result.images_per_second;
     checkup->input_ms = 1e3 * result.input_seconds / (double)result.steps;
+    checkup->read_ms = 1e3 * result.read_seconds / (double)result.steps;
+    checkup->decode_ms = 1e3 * result.decode_seconds / (double)result.steps;
     return true;
 }
 

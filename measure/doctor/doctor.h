@@ -43,6 +43,7 @@ typedef struct {
     double alone_ms;             /* a step on the first device */
     double step_ms[FRAMEWORKS];  /* a step on all. DDP's is a forecast, unless it is the job that was examined */
     double compute_ms, input_ms; /* of a step on all: the slowest card's computing, and the wait for images */
+    double read_ms, decode_ms;   /* the parts of that wait for the disk and for the decoders */
     Replay replay;
     double explained_ms[FRAMEWORKS]; /* what the findings cost, so far */
 } Checkup;

@@ -23,6 +23,13 @@ static void look_at_foreign_input(const Checkup *checkup, Finding *finding) {
     charge(checkup, finding, checkup->input_ms);
 }
 
+static const char READING_ADVICE[] =
+    "Copy the data to a local SSD, or store the images at about the model's input size. "
+    "'ringtrain decode --data PATH' times reading and decoding apart.";
+static const char DECODING_ADVICE[] =
+    "Store the images as baseline JPEGs, which the GPU decodes, and at about the model's input "
+    "size; or give the process more cores. 'ringtrain decode --data PATH' times each decoder.";
+
 static void look_at_input(const Checkup *checkup, Finding *finding) {
     if (is_foreign(checkup)) look_at_foreign_input(checkup, finding);
     if (is_foreign(checkup) || untrained(checkup, finding)) return;
@@ -32,12 +39,13 @@ static void look_at_input(const Checkup *checkup, Finding *finding) {
         unknown(finding, "The uploads keep up, but decoding takes no time on a simulated machine.");
     if (checkup->input_ms < INPUT_SHARE * checkup->step_ms[FRAMEWORK_OWN]) return;
 
-    double bytes = (double)request->options.recipe.batch * request->dataset->train.slot_bytes;
-    double upload_ms = 1e3 * bytes / checkup->bandwidth->hosts[0].upload.measured;
+    double upload_ms = fmax(0, checkup->input_ms - checkup->read_ms - checkup->decode_ms);
     found(finding, NO_GPU,
-          "A worker waits %.3g ms of each step for its images. Uploading a batch takes %.3g ms; any more "
-          "is reading and decoding.",
-          checkup->input_ms, upload_ms);
+          "A worker waits %.3g ms of each step for its images: %.3g for the disk, %.3g for decoding and %.3g for the "
+          "upload.",
+          checkup->input_ms, checkup->read_ms, checkup->decode_ms, upload_ms);
+    if (checkup->read_ms > fmax(checkup->decode_ms, upload_ms)) finding->advice = READING_ADVICE;
+    else if (checkup->decode_ms > upload_ms) finding->advice = DECODING_ADVICE;
     charge(checkup, finding, checkup->input_ms);
 }
 
@@ -45,9 +53,7 @@ const Check input_bound_check = {
     .id = "input-bound",
     .look = look_at_input,
     .advice =
-        "If it is the upload, use a faster PCIe slot. Otherwise store the images at about the model's input size, "
-        "on a local disk, and give the process more cores. A set that fits in memory is uploaded only once, unless "
-        "--stream is given.",
+        "Use a faster PCIe slot. A set that fits in the GPUs' memory is uploaded only once, unless --stream is given.",
 };
 
 static void look_at_launching(const Checkup *checkup, Finding *finding) {
