@@ -83,12 +83,31 @@ bool blob_inflate(const uint8_t *packed, size_t packed_size, size_t limit, Blob 
 }
 
 bool blob_read(const char *path, size_t limit, Blob *blob, Error *error) {
+    *blob = (Blob){0};
     blob->bytes = (uint8_t *)file_read(path, MAX_BLOB_BYTES, &blob->size, error);
     if (!blob->bytes || !is_gzip(blob->bytes, blob->size)) return blob->bytes != NULL;
     Blob packed = *blob;
     bool done = unpack_whole(packed.bytes, packed.size, true, limit, blob, error);
     free(packed.bytes);
     return done || fail(error, "%s: %s", path, error->message);
+}
+
+bool blob_map(const char *path, size_t limit, Blob *blob, Error *error) {
+    *blob = (Blob){0};
+    if (!file_map(path, &blob->map, error)) return false;
+    if (blob->map.size_bytes == 0 || is_gzip(blob->map.bytes, blob->map.size_bytes)) {
+        file_unmap(&blob->map);
+        return blob_read(path, (size_t)smaller(limit, MAX_BLOB_BYTES), blob, error);
+    }
+    blob->bytes = (uint8_t *)blob->map.bytes;
+    blob->size = blob->map.size_bytes;
+    return true;
+}
+
+void blob_free(Blob *blob) {
+    if (blob->map.bytes) file_unmap(&blob->map);
+    else free(blob->bytes);
+    *blob = (Blob){0};
 }
 
 Head blob_head(const char *path) {

@@ -1,21 +1,28 @@
 /* A file's contents in memory, unpacked if they were compressed. */
 #pragma once
 
-#include "base/error.h"
+#include "base/file.h"
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Formats that keep all their images in one file are read whole. */
+/* Of a file that is read whole, and of one that is mapped. */
 #define MAX_BLOB_BYTES ((size_t)16 << 30)
+#define MAX_MAPPED_BYTES ((size_t)1 << 44)
 
 typedef struct {
-    uint8_t *bytes; /* for free(), with a 0 byte after them */
+    uint8_t *bytes; /* for free(), with a 0 byte after them; or a read-only part of `map` */
     size_t size;
+    FileMap map;
 } Blob;
+
+void blob_free(Blob *blob);
 
 /* Plain or gzip, whatever the name says. Fails beyond `limit` bytes. */
 bool blob_read(const char *path, size_t limit, Blob *blob, Error *error);
+
+/* The same, but a plain file is mapped, so that it takes no memory that the system cannot have back. */
+bool blob_map(const char *path, size_t limit, Blob *blob, Error *error);
 
 /* From a bare deflate stream, as in a zip file. The message gives only the cause. */
 bool blob_inflate(const uint8_t *packed, size_t packed_size, size_t limit, Blob *blob, Error *error);

@@ -6,8 +6,7 @@
 #include "data/formats/find.h"
 #include "data/image/image.h"
 #include "data/preview.h"
-#include "data/selection.h"
-#include "data/survey.h"
+#include "data/steps.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -122,7 +121,9 @@ static uint64_t hash_split(uint64_t hash, const Split *split) {
     size_t count = (size_t)split->stored;
     hash = hash_add(hash, split->labels, count * sizeof(int32_t));
     if (split->slots) return hash_add(hash, split->slots, count * split->slot_bytes);
-    return hash_add(hash, split->originals.pixels, count * image_values(split->originals.shape));
+    for (int32_t i = 0; split->originals.pixels && i < split->stored; i++)
+        hash = hash_add(hash, originals_image(&split->originals, i), image_values(split->originals.shape));
+    return hash;
 }
 
 uint64_t dataset_checksum(const Dataset *dataset) {

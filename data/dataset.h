@@ -6,7 +6,7 @@
  * Training gives the same bits either way. */
 #pragma once
 
-#include "base/error.h"
+#include "base/file.h"
 #include "cu/input.h"
 #include "data/fit.h"
 #include "data/identity.h"
@@ -55,12 +55,28 @@ typedef struct {
     InputRoute route;
 } DataRequest;
 
+/* An array's file, which the splits that came from it share. */
+typedef struct {
+    FileMap map;
+    int users;
+} SharedMap;
+
 /* Images that are either in `pixels` or, one each, in the files of `paths`. */
 typedef struct {
     uint8_t *pixels; /* NHWC */
     ImageShape shape;
     char **paths;
+
+    /* Both NULL unless `pixels` lies in a mapped file. Its images cannot be moved, so a split that has only some of
+     * them lists their places. */
+    SharedMap *mapping;
+    int32_t *places;
 } Originals;
+
+static inline uint8_t *originals_image(const Originals *originals, int32_t index) {
+    return originals->pixels +
+           (size_t)(originals->places ? originals->places[index] : index) * image_values(originals->shape);
+}
 
 /* What a few of a split's images are like. The sizes are of the JPEGs that the GPU can decode, and 0 without any. */
 typedef struct {

@@ -165,3 +165,11 @@ bool cast_add(Cast *cast, const Entry *entry, Error *error) {
 const Entry *cast_entry(const Cast *cast, Role role) {
     return cast->of_role[role == ROLE_TRAIN && !cast->of_role[role] ? ROLE_NONE : role];
 }
+
+bool names_differ_only_in_digits(const char *a, const char *b) {
+    for (;; a++, b++) {
+        a += strspn(a, "0123456789");
+        b += strspn(b, "0123456789");
+        if (*a != *b || !*a) return *a == *b;
+    }
+}

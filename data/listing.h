@@ -34,6 +34,8 @@ bool name_has_word(const char *name, const char *words);
 bool name_has_extension(const char *name, const char *extensions);
 bool name_has_only(const char *name, const char *words); /* whether it has no other words */
 
+bool names_differ_only_in_digits(const char *a, const char *b);
+
 /* What follows the last slash. */
 const char *path_name(const char *path);
 

@@ -1,4 +1,6 @@
-#include "data/selection.h"
+/* Which of the samples that a format found are used, and for what. The rule is that no image which shaped the weights
+ * is scored, by whatever name it turns up again (data/identity.h). */
+#include "data/steps.h"
 
 #include "base/hash.h"
 #include "base/heap.h"
@@ -59,7 +61,7 @@ static void identify_some(int part, void *shared) {
     size_t bytes = (size_t)image_values(originals->shape);
     for (int64_t i = (int64_t)part * IDS_AT_A_TIME; i < smaller((part + 1LL) * IDS_AT_A_TIME, split->stored); i++)
         split->ids[i] = originals->paths ? image_id_of_file(originals->paths[i])
-                                         : image_id_of_bytes(originals->pixels + i * bytes, bytes);
+                                         : image_id_of_bytes(originals_image(originals, (int32_t)i), bytes);
 }
 
 /* Noise for timing, which repeats its images, gets none. */

@@ -40,7 +40,7 @@ static Extent fit(const Split *split, const Image *image, uint8_t *slot) {
 bool split_fetch(const Split *split, int32_t index, uint8_t *slot, Extent *extent, Error *error) {
     const Originals *originals = &split->originals;
     if (!originals->paths) {
-        Image image = {originals->pixels + (size_t)index * image_values(originals->shape), originals->shape};
+        Image image = {originals_image(originals, index), originals->shape};
         *extent = fit(split, &image, slot);
         return true;
     }
@@ -59,7 +59,13 @@ bool split_fetch(const Split *split, int32_t index, uint8_t *slot, Extent *exten
 static void release_originals(Split *split) {
     for (int32_t i = 0; split->originals.paths && i < split->stored; i++) free(split->originals.paths[i]);
     free(split->originals.paths);
-    free(split->originals.pixels);
+    free(split->originals.places);
+    SharedMap *mapping = split->originals.mapping;
+    if (!mapping) free(split->originals.pixels);
+    else if (--mapping->users == 0) {
+        file_unmap(&mapping->map);
+        free(mapping);
+    }
     split->originals = (Originals){0};
 }
 
@@ -71,7 +77,8 @@ static bool keep_one(void *shared, int32_t index, Error *error) {
 }
 
 bool split_keep(Split *split, Error *error) {
-    if (split->originals.pixels && image_shapes_equal(split->originals.shape, split->shape)) {
+    if (split->originals.pixels && !split->originals.mapping &&
+        image_shapes_equal(split->originals.shape, split->shape)) {
         split->slots = split->originals.pixels;
         split->originals.pixels = NULL;
         return true;
@@ -94,6 +101,16 @@ static void *extract(void *items, size_t item_bytes, const bool *chosen, int32_t
     return taken;
 }
 
+static void share_mapping(Originals *from, const bool *chosen, int32_t count, Split *to) {
+    if (!from->places) {
+        from->places = NEW(int32_t, count);
+        for (int32_t i = 0; i < count; i++) from->places[i] = i;
+    }
+    from->mapping->users++;
+    to->originals = *from;
+    to->originals.places = extract(from->places, sizeof(int32_t), chosen, count, to->stored);
+}
+
 void split_move(Split *from, const bool *chosen, Split *to) {
     int32_t count = from->stored, moved = 0;
     for (int32_t i = 0; i < count; i++) moved += chosen[i];
@@ -102,7 +119,8 @@ void split_move(Split *from, const bool *chosen, Split *to) {
     to->labels = extract(from->labels, sizeof(int32_t), chosen, count, moved);
     to->ids = extract(from->ids, sizeof(ImageId), chosen, count, moved);
     to->originals.paths = extract(originals->paths, sizeof(char *), chosen, count, moved);
-    to->originals.pixels = extract(originals->pixels, image_values(originals->shape), chosen, count, moved);
+    if (originals->mapping) share_mapping(originals, chosen, count, to);
+    else to->originals.pixels = extract(originals->pixels, image_values(originals->shape), chosen, count, moved);
     from->count = from->stored = count - moved;
 }
 

@@ -4,12 +4,13 @@
 #include "base/heap.h"
 #include "cu/launch.h"
 #include "data/attempts.h"
+#include "data/preview.h"
 
 #include <math.h>
 #include <stdatomic.h>
 
-/* The sample covers all of MNIST and CIFAR, and several hundred photos. A group's squares must fit 32 bits. */
-enum { SAMPLE_BYTES = 192 << 20, GROUP_BYTES = 1 << 20, MAX_GROUP_IMAGES = 1024 };
+/* A group's squares must fit 32 bits. */
+enum { GROUP_BYTES = 1 << 20, MAX_GROUP_IMAGES = 1024 };
 
 typedef struct {
     const Split *split;
@@ -64,7 +65,7 @@ static bool add_group(void *shared, int32_t group, Error *error) {
 
 bool split_statistics(const Split *split, Normalization *normalization, Error *error) {
     Totals totals = {.split = split,
-                     .images = (int32_t)smaller(split->stored, divide_up(SAMPLE_BYTES, split->slot_bytes)),
+                     .images = (int32_t)smaller(split->stored, divide_up(STATISTICS_SAMPLE_BYTES, split->slot_bytes)),
                      .group_images = (int32_t)smaller(divide_up(GROUP_BYTES, split->slot_bytes), MAX_GROUP_IMAGES)};
     if (!attempt_all((int32_t)divide_up(totals.images, totals.group_images), add_group, &totals, error)) return false;
     for (int32_t c = 0; c < distinct_channels(split->shape); c++) {

@@ -1,4 +1,5 @@
-#include "data/survey.h"
+/* A look at a set's pixels before training: how deep values become bytes, and whether there is anything to learn. */
+#include "data/steps.h"
 
 #include "base/counting.h"
 #include "base/heap.h"

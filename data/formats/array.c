@@ -5,7 +5,7 @@
 #include "cu/random.h"
 #include "data/bytes.h"
 #include "data/image/raster.h"
-#include "data/survey.h"
+#include "data/steps.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -13,13 +13,13 @@
 size_t array_blob_bytes(const Array *array) {
     double bytes = array->value_bytes;
     for (int i = 0; i < array->rank; i++) bytes *= (double)array->sizes[i];
-    return (size_t)fmin(bytes + (double)array->header_bytes, MAX_BLOB_BYTES + 1);
+    return (size_t)fmin(bytes + (double)array->header_bytes, MAX_MAPPED_BYTES + 1);
 }
 
 bool array_check_size(const Array *array, Error *error) {
     size_t bytes = array_blob_bytes(array);
-    if (bytes > MAX_BLOB_BYTES)
-        return fail(error, "its header claims more than the limit of %zu GiB", MAX_BLOB_BYTES >> 30);
+    if (bytes > MAX_MAPPED_BYTES)
+        return fail(error, "its header claims more than the limit of %zu TiB", MAX_MAPPED_BYTES >> 40);
     if (bytes == array->header_bytes) return fail(error, "it holds no values");
     if (array->sizes[0] > MAX_SAMPLES) return fail(error, "more than the limit of %d samples", MAX_SAMPLES);
     return bytes == array->blob.size ||
@@ -201,11 +201,23 @@ static bool is_in_order(const Axes *axes) {
 }
 
 /* Bytes that are in order already need no second home. */
-static void take_over_blob(Array *array, Split *split) {
-    free(split->originals.pixels);
-    split->originals.pixels =
-        memmove(array->blob.bytes, array->blob.bytes + array->header_bytes, array->blob.size - array->header_bytes);
+static void take_over_blob(Array *array, Originals *originals) {
+    uint8_t *values = array->blob.bytes + array->header_bytes;
+    if (array->blob.map.bytes) {
+        originals->mapping = NEW(SharedMap, 1);
+        *originals->mapping = (SharedMap){array->blob.map, 1};
+        originals->pixels = values;
+    } else originals->pixels = memmove(array->blob.bytes, values, array->blob.size - array->header_bytes);
     array->blob = (Blob){0};
+}
+
+/* A mapped file cannot be written, so it serves only where neither alpha nor flat rows of colour need rearranging. */
+static bool serves_as_it_is(const Array *array, const Axes *axes, ImageShape input) {
+    ImageShape unfolded;
+    bool flat = axes->h.size == 1 && axes->c.size == 1;
+    bool rearranged =
+        has_alpha(axes, input) || (flat && flat_shape((int32_t)axes->w.size, input, &unfolded) && unfolded.c > 1);
+    return holds_bytes(array) && is_in_order(axes) && !(array->blob.map.bytes && rearranged);
 }
 
 bool array_to_images(Array *array, const DataRequest *request, Dataset *dataset, Split *split, Error *error) {
@@ -215,13 +227,21 @@ bool array_to_images(Array *array, const DataRequest *request, Dataset *dataset,
         return fail(error, "its images are over the limit of %d values", MAX_IMAGE_PIXELS);
 
     bool first = dataset->train.count + dataset->validation.count + dataset->test.count == 0;
-    split_allocate(split, (int32_t)axes.images.size,
-                   (ImageShape){(int32_t)axes.c.size, (int32_t)axes.h.size, (int32_t)axes.w.size});
-    if (!holds_bytes(array)) {
-        if (!gather_deep(array, &axes, request, first, dataset, split, error)) return false;
-    } else if (is_in_order(&axes)) take_over_blob(array, split);
-    else gather_images(array, &axes, axes.c.size, NULL, NULL, split->originals.pixels);
-
+    ImageShape shape = {(int32_t)axes.c.size, (int32_t)axes.h.size, (int32_t)axes.w.size};
+    int32_t count = (int32_t)axes.images.size;
+    if (serves_as_it_is(array, &axes, request->shape)) {
+        *split = (Split){.count = count, .stored = count, .labels = NEW(int32_t, count), .originals.shape = shape};
+        take_over_blob(array, &split->originals);
+    } else {
+        if ((size_t)count * image_values(shape) > MAX_BLOB_BYTES)
+            return fail(
+                error,
+                "it is over the limit of %zu GiB for arrays that must be converted; save it as uint8, N x H x W x C",
+                MAX_BLOB_BYTES >> 30);
+        split_allocate(split, count, shape);
+        if (holds_bytes(array)) gather_images(array, &axes, axes.c.size, NULL, NULL, split->originals.pixels);
+        else if (!gather_deep(array, &axes, request, first, dataset, split, error)) return false;
+    }
     if (!has_alpha(&axes, request->shape) || dataset->conversion.version_1) return true;
     if (first) dataset_note(dataset, "the last of the %d channels is taken for alpha", (int)axes.c.size);
     flatten_alpha(split);

@@ -44,6 +44,6 @@ bool array_set_read(const ArraySet *set, const DataRequest *request, Dataset *da
     for (int i = 0; i < SPLITS && fine; i++) fine = check_pair(parts.entries[i], error);
     fine = fine && attempt_all(2 * SPLITS, load_part, &parts, error);
     for (int i = 0; i < SPLITS && fine; i++) fine = fill_split(&parts, i, request, dataset, error);
-    for (int i = 0; i < 2 * SPLITS; i++) free(parts.arrays[i / 2][i % 2].blob.bytes);
+    for (int i = 0; i < 2 * SPLITS; i++) blob_free(&parts.arrays[i / 2][i % 2].blob);
     return fine;
 }

@@ -2,7 +2,6 @@
  * order. A folder may hold a file for each split, or one file may have a column that gives each row's split. */
 #include "base/heap.h"
 #include "data/formats/array.h"
-#include "data/formats/flat.h"
 #include "data/formats/labels.h"
 #include "data/formats/sheet.h"
 
@@ -101,7 +100,7 @@ static bool fill_split(Sheet *sheet, int label_column, Role role, Reading *readi
                     .value_bytes = sizeof(float),
                     .rank = 2,
                     .sizes = {sheet->rows, (int64_t)width},
-                    .blob = {(uint8_t *)sheet->values, sheet->rows * width * sizeof(float)}};
+                    .blob = {.bytes = (uint8_t *)sheet->values, .size = sheet->rows * width * sizeof(float)}};
     reading->pixels = (int32_t)width;
     return check_strays(sheet, width, error) && (array_to_images(&pixels, reading->request, reading->dataset,
                                                                  dataset_split_for(reading->dataset, role), error) ||

@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "data/blob.h"
 #include "data/bytes.h"
-#include "data/formats/flat.h"
+#include "data/formats/array.h"
 #include "data/formats/folders.h"
 #include "data/image/image.h"
-#include "data/survey.h"
+#include "data/steps.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,4 +1,5 @@
-#include "data/formats/flat.h"
+/* Tables and arrays of two dimensions store an image as one row of values, and do not say what shape it had. */
+#include "data/formats/array.h"
 
 #include "base/heap.h"
 #include "cu/launch.h"

@@ -44,7 +44,7 @@ static bool read_header(const char *path, Array *array, Error *error) {
 
 static bool load(const Entry *file, const void *source, Array *array, Error *error) {
     (void)source;
-    if (!read_header(file->path, array, error) || !blob_read(file->path, array_blob_bytes(array), &array->blob, error))
+    if (!read_header(file->path, array, error) || !blob_map(file->path, array_blob_bytes(array), &array->blob, error))
         return false;
     return array_check_size(array, error) || fail(error, "%s: %s", file->path, error->message);
 }

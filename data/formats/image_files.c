@@ -9,7 +9,7 @@
 #include "base/heap.h"
 #include "base/phrase.h"
 #include "data/formats/folders.h"
-#include "data/formats/label_table.h"
+#include "data/formats/verdict.h"
 
 #include <string.h>
 
@@ -24,10 +24,6 @@ typedef struct {
     int table_count;
     Entries given; /* --labels */
 } Sources;
-
-static bool table_is_given(const DataRequest *request) {
-    return request->labels && strcmp(request->labels, NO_LABEL_TABLE) != 0;
-}
 
 /* A file that is no label table is passed over, unless it was named, or is damaged and has a label table's name. */
 static bool open_tables(Sources *sources, Error *error) {
@@ -48,107 +44,6 @@ static bool open_tables(Sources *sources, Error *error) {
             return false;
     }
     return true;
-}
-
-/* The sample of the class folders that a row names, or NULL. */
-static Sample *sample_of_row(const Sources *sources, const LabelTable *table, const TableRow *row) {
-    Error ignored;
-    int32_t image = label_table_image(table, row, sources->place->images, &ignored);
-    return image >= 0 && sources->sample_of[image] ? &sources->folders.samples.items[sources->sample_of[image] - 1]
-                                                   : NULL;
-}
-
-/* Some rows of a table, and the class folders that their images lie in. */
-typedef struct {
-    const TableRow **rows;
-    const char **folders;
-    int32_t count;
-} Overlap;
-
-static Overlap find_overlap(const Sources *sources, const LabelTable *table) {
-    int32_t count = columns_sample_count(table);
-    Overlap overlap = {NEW(const TableRow *, count), NEW(const char *, count), 0};
-    for (int32_t i = 0; i < count; i++) {
-        const Sample *sample = sample_of_row(sources, table, columns_sample_row(table, i));
-        if (!sample) continue;
-        overlap.rows[overlap.count] = columns_sample_row(table, i);
-        overlap.folders[overlap.count++] = sample->label;
-    }
-    return overlap;
-}
-
-static bool same_cells(const TableRow *a, const TableRow *b, const int *columns, int count) {
-    for (int i = 0; i < count; i++)
-        if (strcmp(row_cell(a, columns[i]), row_cell(b, columns[i])) != 0) return false;
-    return true;
-}
-
-/* How some columns group the rows, beside how the folders do. */
-typedef struct {
-    int32_t values, folders;
-    const TableRow *conflict; /* NULL if they group them alike */
-} Comparison;
-
-static Comparison compare(const Overlap *overlap, const int *columns, int count) {
-    Comparison result = {0};
-    for (int32_t i = 0; i < overlap->count; i++) {
-        int32_t by_value = 0, by_folder = 0;
-        while (!same_cells(overlap->rows[by_value], overlap->rows[i], columns, count)) by_value++;
-        while (strcmp(overlap->folders[by_folder], overlap->folders[i]) != 0) by_folder++;
-        result.values += by_value == i;
-        result.folders += by_folder == i;
-        if (by_value != by_folder && !result.conflict) result.conflict = overlap->rows[i];
-    }
-    return result;
-}
-
-static bool differ_only_in_digits(const char *a, const char *b) {
-    for (;; a++, b++) {
-        a += strspn(a, "0123456789");
-        b += strspn(b, "0123456789");
-        if (*a != *b || !*a) return *a == *b;
-    }
-}
-
-typedef enum { TABLE_IS_ELSEWHERE, TABLE_AGREES, TABLE_DECIDES, TABLE_CONFLICTS } Verdict;
-
-static Verdict judge_overlap(const Sources *sources, LabelTable *table, const Overlap *overlap, Error *error) {
-    const DataRequest *request = sources->request;
-    if (2 * overlap->count < columns_sample_count(table)) return TABLE_IS_ELSEWHERE;
-    bool clear = columns_find_labels(table, request, error), containers = true, serial = true, echoed = false;
-    bool asked = table_is_given(request) || request->label_columns;
-    if (clear && table->label_count == 0)
-        return asked && table->split < 0 && table->role <= ROLE_TRAIN ? TABLE_DECIDES : TABLE_AGREES;
-    if (asked) return TABLE_DECIDES;
-    for (int32_t i = 0; i < overlap->count; i++) {
-        containers &= folder_is_container(overlap->folders[i]);
-        serial &= differ_only_in_digits(overlap->folders[0], overlap->folders[i]);
-    }
-    for (int column = 0; column < table->text.columns && !echoed; column++)
-        echoed = column != table->file && column != table->split && !compare(overlap, &column, 1).conflict;
-
-    Comparison labels = compare(overlap, table->labels, table->label_count);
-    if (clear && !labels.conflict) return containers || request->multi_label ? TABLE_DECIDES : TABLE_AGREES;
-    if (containers || (clear && (request->multi_label || (labels.folders > 2 * labels.values && (serial || !echoed)))))
-        return TABLE_DECIDES;
-    bool only_column = clear && table->text.columns == 2 + (table->split >= 0);
-    if (echoed ? !clear || !table->label_is_named : !serial && !only_column && !table->label_is_named)
-        return TABLE_AGREES;
-    if (clear)
-        error_set(error, STATUS_BAD_INPUT, "%s:%d: its labels do not match the class folders", table->path,
-                  labels.conflict->line);
-    error_set(error, STATUS_BAD_INPUT,
-              "%s; add --labels %s to use the table, or --labels " NO_LABEL_TABLE " to use the folders", error->message,
-              table->path);
-    return TABLE_CONFLICTS;
-}
-
-static Verdict judge(const Sources *sources, LabelTable *table, Error *error) {
-    Overlap overlap = find_overlap(sources, table);
-    Verdict verdict = judge_overlap(sources, table, &overlap, error);
-    free(overlap.rows);
-    free(overlap.folders);
-    return verdict;
 }
 
 static void note_table(const LabelTable *table, Dataset *dataset) {
@@ -244,83 +139,26 @@ static bool read_tables(Sources *sources, Samples *samples, Error *error) {
                     fail(error, "%s: it names images, but gives none of them a label", sources->tables->path));
 }
 
-static bool is_wordnet_id(const char *name) {
-    return strlen(name) == 9 && name[0] == 'n' && strspn(name + 1, "0123456789") == 8;
-}
-
-/* The names of the training split's class folders, in order, for free(). */
-static const char **list_folders(const Samples *samples, int32_t *count) {
-    const char **names = NULL;
-    *count = 0;
-    for (const Sample *sample = samples->items; sample < samples->items + samples->count; sample++)
-        if (!sample->table && sample->role == ROLE_TRAIN && (!*count || strcmp(names[*count - 1], sample->label) != 0))
-            *APPEND(names, *count) = sample->label;
-    return names;
-}
-
-/* ImageNet's val.txt gives each class as its place among the sorted WordNet ids. */
-static void name_imagenet_numbers(Samples *samples) {
-    int32_t count;
-    const char **names = list_folders(samples, &count);
-    for (Sample *sample = samples->items; sample < samples->items + samples->count; sample++) {
-        double place;
-        if (!sample->table || !cell_to_number(sample->label, &place) || place < 0 || place >= count ||
-            !is_wordnet_id(names[(int)place]))
-            continue;
-        free(sample->label);
-        sample->label = heap_copy(names[(int)place]);
-    }
-    free(names);
-}
-
-static int by_path(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
-
-/* ImageNet's other list has only a WordNet id a line, for the validation images in the order of their names. */
-static bool add_bare_list(Sources *sources, const Entry *file, Error *error) {
-    TextTable list;
-    ImageIndex *images = sources->place->images;
-    bool fine = true;
-    if (text_table_read(file->path, 1, &list, error) && list.count > 0 && is_wordnet_id(row_cell(list.rows, 0))) {
-        image_index_build(images);
-        char **paths = NEW(char *, images->count);
-        int32_t count = 0;
-        for (int32_t i = 0; i < images->count; i++)
-            if (images->items[i].role == file->role) paths[count++] = images->items[i].path;
-        qsort(paths, (size_t)count, sizeof *paths, by_path);
-        fine = count == list.count || count == 0 ||
-               fail(error, "%s: %d labels for %d %s images", file->path, list.count, count, role_name(file->role));
-        for (int32_t i = 0; fine && i < count; i++) {
-            Sample *sample =
-                samples_add(&sources->folders.samples, heap_copy(paths[i]), row_cell(&list.rows[i], 0), file->role);
-            sample->table = file->path;
-            sample->line = list.rows[i].line;
-        }
-        if (count) dataset_note(sources->dataset, "labels are from %s, in the order of the images' names", file->path);
-        free(paths);
-    }
-    text_table_free(&list);
-    return fine;
-}
-
 static bool has_role(const Samples *samples, Role role) {
     for (int32_t i = 0; i < samples->count; i++)
         if (samples->items[i].role == role) return true;
     return false;
 }
 
+/* By its name, or else by the folder of its first image. */
+static Role role_of_table(const LabelTable *table, const ImageIndex *images) {
+    Error ignored;
+    int32_t image = label_table_image(table, table->rows, images, &ignored);
+    return table->role != ROLE_NONE || image < 0 ? table->role : images->items[image].role;
+}
+
 /* The folders are the classes. Tables add the splits that the folders lack. */
-static bool complete_folders(Sources *sources, const Verdict *verdicts, Error *error) {
-    Samples *samples = &sources->folders.samples;
-    Gathering gathering = {.request = sources->request,
-                           .images = sources->place->images,
-                           .samples = samples,
-                           .sample_of = sources->sample_of};
+static bool complete_folders(Sources *sources, const Verdict *verdicts, Gathering gathering, Error *error) {
+    Samples *samples = gathering.samples;
     bool unsplit = !has_role(samples, ROLE_VALIDATION) && !has_role(samples, ROLE_TEST);
     for (int i = 0; i < sources->table_count; i++) {
         LabelTable *table = &sources->tables[i];
-        Error ignored;
-        int32_t image = label_table_image(table, table->rows, gathering.images, &ignored);
-        Role role = table->role != ROLE_NONE || image < 0 ? table->role : gathering.images->items[image].role;
+        Role role = role_of_table(table, gathering.images);
         if (verdicts[i] == TABLE_IS_ELSEWHERE && role > ROLE_TRAIN && !has_role(samples, role)) {
             if (!gather(sources, table, false, &gathering, error)) return false;
         } else if (verdicts[i] == TABLE_AGREES && unsplit && (table->split >= 0 || table->role > ROLE_TRAIN))
@@ -330,9 +168,9 @@ static bool complete_folders(Sources *sources, const Verdict *verdicts, Error *e
     const Entries *files = &sources->place->tables;
     for (int i = 0; i < files->count && !sources->request->labels; i++)
         if (files->items[i].role == ROLE_VALIDATION && !has_role(samples, ROLE_VALIDATION) &&
-            !add_bare_list(sources, &files->items[i], error))
+            !imagenet_add_bare_list(&files->items[i], sources->place->images, samples, sources->dataset, error))
             return false;
-    name_imagenet_numbers(samples);
+    imagenet_name_numbers(samples);
     note_gathering(&gathering, sources->dataset);
     return true;
 }
@@ -374,7 +212,7 @@ static bool check_not_parts(const Sources *sources, Error *error) {
     const Samples *samples = &sources->folders.samples;
     const char *first = samples->items[0].label, *last = samples->items[samples->count - 1].label;
     if (sources->request->labels || sources->table_count || !folder_is_container(first) ||
-        !differ_only_in_digits(first, last))
+        !names_differ_only_in_digits(first, last))
         return true;
     for (const Entry *file = sources->place->files.items;
          file < sources->place->files.items + sources->place->files.count; file++)
@@ -394,19 +232,22 @@ static bool weigh_tables_and_folders(Sources *sources, Error *error) {
         int32_t image = image_index_of_path(sources->place->images, samples->items[i].path);
         if (image >= 0) sources->sample_of[image] = i + 1;
     }
+    Gathering gathering = {.request = sources->request,
+                           .images = sources->place->images,
+                           .samples = samples,
+                           .sample_of = sources->sample_of};
     Verdict *verdicts = NEW(Verdict, sources->table_count), strongest = TABLE_IS_ELSEWHERE;
     for (int i = 0; i < sources->table_count && strongest != TABLE_CONFLICTS; i++) {
-        const LabelTable *table = &sources->tables[i];
-        verdicts[i] = judge(sources, &sources->tables[i], error);
-        bool trains_elsewhere =
-            verdicts[i] == TABLE_IS_ELSEWHERE &&
-            (table->role == ROLE_TRAIN ||
-             (table_is_given(sources->request) && table->role == ROLE_NONE && !has_role(samples, ROLE_TRAIN)));
-        if (trains_elsewhere) verdicts[i] = TABLE_DECIDES;
+        verdicts[i] = verdict_on(&sources->tables[i], &gathering, error);
         if (verdicts[i] > strongest) strongest = verdicts[i];
     }
-    bool fine = strongest == TABLE_DECIDES ? read_by_tables(sources, error)
-                                           : strongest != TABLE_CONFLICTS && complete_folders(sources, verdicts, error);
+    /* A table that was named must be used. If it lists other images and is for no split, those are the set. */
+    if (strongest == TABLE_IS_ELSEWHERE && table_is_given(sources->request) &&
+        role_of_table(sources->tables, gathering.images) == ROLE_NONE)
+        strongest = TABLE_DECIDES;
+    bool fine = strongest == TABLE_DECIDES
+                    ? read_by_tables(sources, error)
+                    : strongest != TABLE_CONFLICTS && complete_folders(sources, verdicts, gathering, error);
     free(verdicts);
     if (!fine || strongest == TABLE_DECIDES) return fine;
     note_ignored(sources);
@@ -424,8 +265,9 @@ static bool read_sources(Sources *sources, bool try_folders, Error *error) {
     if (sources->folders.samples.count > 0)
         return check_not_parts(sources, error) && weigh_tables_and_folders(sources, error);
     if (sources->table_count > 0) return read_by_tables(sources, error);
+    if (!try_folders) return fail(error, "%s: changed while it was being read", sources->place->path);
     *error = about_folders;
-    return try_folders ? false : fail(error, "%s: changed while it was being read", sources->place->path);
+    return false;
 }
 
 static bool read_files(const Place *place, const DataRequest *request, bool try_folders, Dataset *dataset,

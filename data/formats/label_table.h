@@ -26,3 +26,10 @@ typedef struct {
 
 /* After columns_find_labels(). An image that is listed again must have the same label, or adds one if it may. */
 bool label_table_gather(const LabelTable *table, Gathering *gathering, Error *error);
+
+/* ImageNet's val.txt gives each class as its place among the sorted class folders. Replaces such labels by the names.
+ */
+void imagenet_name_numbers(Samples *samples);
+
+/* Its other list has only a class a line, for the images in the order of their names. Passes over any other file. */
+bool imagenet_add_bare_list(const Entry *file, ImageIndex *images, Samples *samples, Dataset *dataset, Error *error);

@@ -54,7 +54,7 @@ static void widen(const uint8_t *extra, const uint8_t *end, uint64_t fields[3]) 
     }
 }
 
-static bool read_entry(Zip *zip, uint64_t *offset) {
+static bool read_entry(Zip *zip, const char *path, uint64_t *offset) {
     const uint8_t *entry = record(zip, *offset, ENTRY_BYTES, "PK\1\2");
     if (!entry) return false;
     uint64_t name_bytes = bytes_little(entry + 28, 2), extra_bytes = bytes_little(entry + 30, 2);
@@ -71,6 +71,8 @@ static bool read_entry(Zip *zip, uint64_t *offset) {
     ZipMember *member = APPEND(zip->members, zip->count);
     *member = (ZipMember){.method = (int)bytes_little(entry + 10, 2),
                           .crc = (uint32_t)bytes_little(entry + 16, 4),
+                          .path = path,
+                          .offset = start,
                           .packed = bytes_at(zip, start, fields[1]),
                           .packed_size = fields[1],
                           .size = fields[0]};
@@ -85,7 +87,7 @@ bool zip_open(const char *path, Zip *zip, Error *error) {
     if (!find_directory(zip, &offset, &count))
         return fail(error, "%s: cut short, or not a zip file: it has no directory", path);
     while (count-- > 0)
-        if (!read_entry(zip, &offset)) return fail(error, "%s: its zip directory is damaged", path);
+        if (!read_entry(zip, path, &offset)) return fail(error, "%s: its zip directory is damaged", path);
     return true;
 }
 
@@ -94,13 +96,24 @@ void zip_close(Zip *zip) {
     free(zip->members);
 }
 
+/* The blob gets a mapping of its own, since it may outlive the Zip. */
+static bool map_member(const ZipMember *member, Blob *blob, Error *error) {
+    if (!file_map(member->path, &blob->map, error)) return false;
+    if (member->offset + member->packed_size > blob->map.size_bytes)
+        return fail(error, "it changed while it was being read");
+    blob->bytes = (uint8_t *)blob->map.bytes + member->offset;
+    blob->size = member->packed_size;
+    return true;
+}
+
+static bool inflate_member(const ZipMember *member, Blob *blob, Error *error) {
+    if (member->method != DEFLATED) return fail(error, "its compression is not deflate; save it with numpy.savez()");
+    if (member->size > MAX_BLOB_BYTES)
+        return fail(error, "it is over the limit of %zu GiB for compressed arrays", MAX_BLOB_BYTES >> 30);
+    return blob_inflate(member->packed, member->packed_size, member->size, blob, error);
+}
+
 bool zip_extract(const ZipMember *member, Blob *blob, Error *error) {
-    if (member->size > MAX_BLOB_BYTES) return fail(error, "it is over the limit of %zu GiB", MAX_BLOB_BYTES >> 30);
-    if (member->method == STORED)
-        *blob = (Blob){memcpy(NEW(uint8_t, member->packed_size + 1), member->packed, member->packed_size),
-                       member->packed_size};
-    else if (member->method != DEFLATED)
-        return fail(error, "its compression is not deflate; save it with numpy.savez()");
-    else if (!blob_inflate(member->packed, member->packed_size, member->size, blob, error)) return false;
-    return blob_has_crc(blob, member->crc) || fail(error, "it is damaged: its checksum is wrong");
+    return (member->method == STORED ? map_member : inflate_member)(member, blob, error) &&
+           (blob_has_crc(blob, member->crc) || fail(error, "it is damaged: its checksum is wrong"));
 }

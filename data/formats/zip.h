@@ -8,6 +8,8 @@ typedef struct {
     char name[256]; /* cut if longer */
     int method;
     uint32_t crc;
+    const char *path; /* of the zip file, borrowed */
+    size_t offset;    /* of `packed` in it */
     const uint8_t *packed;
     size_t packed_size, size;
 } ZipMember;
@@ -22,5 +24,5 @@ typedef struct {
 bool zip_open(const char *path, Zip *zip, Error *error);
 void zip_close(Zip *zip);
 
-/* The message gives only the cause. The blob may need freeing after a failure. */
+/* The message gives only the cause. A stored member is mapped. Call blob_free() after a failure too. */
 bool zip_extract(const ZipMember *member, Blob *blob, Error *error);

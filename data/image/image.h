@@ -13,14 +13,15 @@ typedef struct {
     ImageShape shape;
 } Image;
 
-/* Whether a file that starts so is a JPEG or a PNG. */
+/* Whether a file that starts so is in one of the formats of data/image/codec.h. */
 bool image_recognized(const uint8_t *head, size_t size);
 
 /* Whether a name promises an image, of any format. */
 bool image_named(const char *name);
 
-/* To grey or RGB, upright, for free(). Alpha is dropped. A file that is cut or damaged fails, with its path in the
- * message. To save time, a JPEG may come out reduced, though never to less than `least_side` on either side. */
+/* To grey, RGB or a TIFF's bands: upright, without alpha, and for free(). A file that is cut or damaged fails, with its
+ * path in the message. To save time, a JPEG may come out reduced, though never to less than `least_side` on either
+ * side. The first takes the usual conversion. */
 bool image_decode(const char *path, int32_t least_side, Image *image, Error *error);
 bool image_decode_as(const char *path, int32_t least_side, const PixelConversion *conversion, Image *image,
                      Error *error);

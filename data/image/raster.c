@@ -1,12 +1,10 @@
 #include "data/image/raster.h"
 
 #include "base/heap.h"
+#include "cu/resize.h"
 #include "data/bytes.h"
 
-/* ITU-R 601's weights, 0.299, 0.587 and 0.114, in 16 bits. */
-static uint8_t luma(const uint8_t *rgb) {
-    return (uint8_t)((19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16);
-}
+static uint8_t luma(const uint8_t *rgb) { return grey_of(rgb[0], rgb[1], rgb[2]); }
 
 bool image_converts(int32_t from, int32_t to) { return from == to || (from <= 4 && (to == 1 || to == 3)); }
 

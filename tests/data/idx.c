@@ -129,6 +129,17 @@ TEST(a_tenth_of_each_class_is_held_out_and_eval_takes_what_was_not_trained_on) {
     seen_free(&seen);
 }
 
+TEST(a_streamed_array_stays_in_its_file_and_gives_the_same_images) {
+    write_idx("set", "images", false, 0, 95);
+    write_idx("set", "labels", true, 0, 95);
+    DataRequest request = {.path = "set", .shape = SHAPE, .needs_validation = true};
+    uint64_t kept = dataset_checksum(open_request(request));
+    request.stream = true;
+    const Dataset *dataset = open_request(request);
+    CHECK(dataset->train.originals.mapping && dataset->train.originals.mapping->users == SPLITS);
+    CHECK(dataset_checksum(dataset) == kept);
+}
+
 TEST(mnist_has_its_known_size_mean_and_std) {
 #ifndef HAVE_ZLIB
     test_skip("zlib is not installed");

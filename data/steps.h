@@ -1,4 +1,5 @@
-/* A look at a set's pixels before training: how deep values become bytes, and whether there is anything to learn. */
+/* Steps on the way from what a format read to a Dataset. The survey_ ones look at the pixels, and the select_ ones
+ * decide which samples are used for what. */
 #pragma once
 
 #include "data/dataset.h"
@@ -15,3 +16,12 @@ bool survey_files(const DataRequest *request, Dataset *dataset, Error *error);
 
 /* Fails if all images of a split, once fitted to the input, are the same. */
 bool survey_variety(const Split *split, Error *error);
+
+/* Decodes every file of the set once, and leaves out those that fail. */
+bool select_decodable(Dataset *dataset, Error *error);
+
+/* Holds out the splits that are needed and missing, and records what the weights will have seen. */
+bool select_for_training(const DataRequest *request, Dataset *dataset, Error *error);
+
+/* Leaves only a test split: the set's own, or else all its images, without those that the request has seen. */
+bool select_for_scoring(const DataRequest *request, Dataset *dataset, Error *error);
