@@ -163,9 +163,11 @@ const LayerType classtoken_layer = {
     .name = "classtoken", .has_parameters = true, .resolve = resolve_class_token, .build = build_class_token};
 
 static bool resolve_position(Model *model, Layer *layer, Error *error) {
-    (void)error;
-    add_table(model, layer, token_count(layer->input), 0.02F);
-    return true;
+    enum { MOST_VALUES = 1 << 23 }; /* its gradient is summed with a thread for each vector */
+    int32_t tokens = token_count(layer->input);
+    add_table(model, layer, tokens, 0.02F);
+    return tokens * round_up(layer->input.c, VECTOR) <= MOST_VALUES ||
+           fail(error, "a table for %d tokens of %d channels has more than %d values", tokens, layer->input.c, MOST_VALUES);
 }
 
 static TensorId build_position(Graph *graph, const Layer *layer, const TensorId *inputs) {

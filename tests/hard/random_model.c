@@ -39,7 +39,12 @@ static char *draw_keys(Draft *draft, const char *type, const Model *so_far) {
     bool pool = strstr(type, "pool"), conv = !strcmp(type, "conv");
     if (text_is_among(type, "add|mul|concat"))
         return heap_format("with=%s", so_far->layers[below(draft, draft->layers + 1)].name);
-    if (!strcmp(type, "dropout")) return heap_format("p=0.%d", below(draft, 5));
+    if (text_is_among(type, "dropout|droppath")) return heap_format("p=0.%d", below(draft, 5));
+    if (!strcmp(type, "layerscale")) return heap_copy("value=0.7");
+    if (!strcmp(type, "layernorm")) return heap_copy("eps=0.1"); /* or one over a tiny deviation magnifies rounding */
+    if (!strcmp(type, "groupnorm")) return heap_format("groups=%d eps=0.1", size_up_to(draft, 4));
+    if (!strcmp(type, "tokens")) return heap_format("first=%d count=%d", below(draft, 3), below(draft, 3));
+    if (!strcmp(type, "patches")) return heap_format("out=%d kernel=%d", draw_channels(draft), size_up_to(draft, 4));
     if (!conv && strcmp(type, "linear") != 0) return pool && *type != 'g' ? draw_window(draft, true) : heap_format(" ");
 
     int out = below(draft, 3) ? draw_channels(draft) : so_far->layers[draft->layers].shape.c;
@@ -47,6 +52,18 @@ static char *draw_keys(Draft *draft, const char *type, const Model *so_far) {
     char *keys = heap_format("out=%d bias=%s %s", out, below(draft, 3) ? "yes" : "no", window);
     free(window);
     return keys;
+}
+
+/* Attention comes with the layer that makes its queries, keys and values. */
+static char *draw_lines(Draft *draft, const char *type, const Model *so_far) {
+    if (!strcmp(type, "attention")) {
+        int heads = size_up_to(draft, 3), size = VECTOR * size_up_to(draft, 8);
+        return heap_format("tokenlinear n%d out=%d\nattention n%d heads=%d\n", draft->layers, 3 * heads * size,
+                           draft->layers + 1, heads);
+    }
+    char *keys = draw_keys(draft, type, so_far), *line = heap_format("%s n%d %s\n", type, draft->layers, keys);
+    free(keys);
+    return line;
 }
 
 static char *with_head(const char *text) { return heap_format("%slinear head out=classes\n", text); }
@@ -60,22 +77,24 @@ static bool try_model(const char *text, Model *model) {
 }
 
 static void draw_layer(Draft *draft, Model *so_far) {
-    static const char *const types[] = {"conv",    "conv",    "conv",   "conv",      "relu",      "relu",
-                                        "relu",    "add",     "add",    "add",       "maxpool",   "maxpool",
-                                        "avgpool", "dropout", "linear", "batchnorm", "batchnorm", "globalpool",
-                                        "mul",     "concat",  "silu",   "gelu",      "hardswish"};
+    static const char *const types[] = {
+        "conv",      "conv",       "conv",     "conv",    "relu",     "relu",       "relu",      "add",
+        "add",       "add",        "maxpool",  "maxpool", "avgpool",  "dropout",    "linear",    "batchnorm",
+        "batchnorm", "globalpool", "mul",      "concat",  "silu",     "gelu",       "hardswish", "layernorm",
+        "groupnorm", "layerscale", "droppath", "patches", "position", "classtoken", "tokens",    "attention"};
     const char *type = types[below(draft, COUNT_OF(types))];
     bool flattens = !strcmp(type, "linear") || !strcmp(type, "globalpool");
+    ImageShape last = so_far->layers[draft->layers].shape;
+    if (!strcmp(type, "attention") && last.h * last.w > 300) return; /* too slow to simulate */
     if ((flattens && 2 * draft->layers < draft->range.layers) || (*type == 'b' && !draft->range.batchnorm)) return;
 
-    char *keys = draw_keys(draft, type, so_far);
-    char *longer = heap_format("%s%s n%d %s\n", draft->text, type, draft->layers, keys);
-    free(keys);
+    char *lines = draw_lines(draft, type, so_far), *longer = heap_format("%s%s", draft->text, lines);
+    free(lines);
     Model model;
     bool valid = try_model(longer, &model);
     model_free(valid ? so_far : &model);
     free(valid ? draft->text : longer);
-    if (valid) *so_far = model, draft->text = longer, draft->layers++;
+    if (valid) *so_far = model, draft->text = longer, draft->layers = model.layer_count - 1;
 }
 
 static char *draw_input(Draft *draft) {
