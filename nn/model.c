@@ -70,6 +70,16 @@ static bool check_sizes(const Model *model, const Layer *layer, Error *error) {
     return true;
 }
 
+/* Layers differ in name, but one whose parameter takes that name as it is could be called "other.bias". */
+static bool check_parameter_names(const Model *model, const Layer *layer, Error *error) {
+    for (int own = layer->first_parameter; own < model->parameter_count; own++)
+        for (const Parameter *other = model->parameters; other < model->parameters + layer->first_parameter; other++)
+            if (!strcmp(other->name, model->parameters[own].name))
+                return fail(error, "line %d has a parameter called '%s' too", model->layers[other->layer].line,
+                            other->name);
+    return true;
+}
+
 static bool resolve_layer(Model *model, Layer *layer, int32_t classes, Error *error) {
     layer->shape = layer->input = layer->input_count ? model->layers[layer->inputs[0]].shape : model->input;
     for (int i = 0; i < MAX_ATTRIBUTES; i++)
@@ -78,7 +88,7 @@ static bool resolve_layer(Model *model, Layer *layer, int32_t classes, Error *er
     layer->first_parameter = model->parameter_count;
     if (layer->type->resolve && !layer->type->resolve(model, layer, error)) return false;
     layer->parameter_count = model->parameter_count - layer->first_parameter;
-    return check_sizes(model, layer, error);
+    return check_parameter_names(model, layer, error) && check_sizes(model, layer, error);
 }
 
 static bool check_output(ImageShape shape, int32_t classes, Error *error) {

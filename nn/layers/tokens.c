@@ -167,7 +167,8 @@ static bool resolve_position(Model *model, Layer *layer, Error *error) {
     int32_t tokens = token_count(layer->input);
     add_table(model, layer, tokens, 0.02F);
     return tokens * round_up(layer->input.c, VECTOR) <= MOST_VALUES ||
-           fail(error, "a table for %d tokens of %d channels has more than %d values", tokens, layer->input.c, MOST_VALUES);
+           fail(error, "a table for %d tokens of %d channels has more than %d values", tokens, layer->input.c,
+                MOST_VALUES);
 }
 
 static TensorId build_position(Graph *graph, const Layer *layer, const TensorId *inputs) {
