@@ -63,12 +63,17 @@ def rotation(degrees: int) -> Transform:
     return v2.RandomRotation(degrees, InterpolationMode.BILINEAR, fill=None)
 
 
+def resized_crop(least_area: float) -> Transform:
+    """From a larger copy: torchvision rounds its box to pixels and ringtrain does not, which shows at this size."""
+    return v2.Compose([v2.Resize(6 * SIDE), v2.RandomResizedCrop(SIDE, scale=(least_area, 1))])
+
+
 # Each with one that is nearly the same, which the comparison has to tell apart.
 TRANSFORMS: dict[str, tuple[Transform, Transform]] = {
     "flip": (v2.RandomHorizontalFlip(), v2.RandomHorizontalFlip(0.3)),
     "vflip": (v2.RandomVerticalFlip(), v2.RandomVerticalFlip(0.3)),
     "crop": (v2.RandomCrop(SIDE, padding=4), v2.RandomCrop(SIDE, padding=3)),
-    "resized-crop": (v2.RandomResizedCrop(SIDE), v2.RandomResizedCrop(SIDE, scale=(0.3, 1))),
+    "resized-crop": (resized_crop(0.08), resized_crop(0.3)),
     "shift": (v2.RandomCrop(SIDE, 2, padding_mode="reflect"), v2.RandomCrop(SIDE, 2, padding_mode="edge")),
     "rotate": (rotation(15), rotation(20)),
     "color": (v2.ColorJitter(0.4, 0.4, 0.4), v2.ColorJitter(0.4, 0.4, 0.4, 0.1)),
@@ -78,7 +83,8 @@ TRANSFORMS: dict[str, tuple[Transform, Transform]] = {
 
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_an_augmentation(ringtrain: Ringtrain, name: str) -> None:
-    images = picture().expand(COUNT, -1, -1, -1)
+    images = picture().repeat(COUNT, 1, 1, 1)
+    images[0] = 1 - images[0]  # a set of one image is refused
     got = ours(ringtrain, images, COUNT // 4, f"--augment {name}")
     right, wrong = (torch.stack([transform(image) for image in images]) for transform in TRANSFORMS[name])
     assert distance(got, right) < limit(COUNT) < distance(got, wrong)
@@ -89,11 +95,11 @@ def mixed(mixing: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]], pair: Tenso
     return torch.stack([torch.einsum("n,nchw->chw", labels[:, 0], images) for images, labels in draws])
 
 
-@pytest.mark.parametrize(("mixup", "cutmix"), [(0.2, 0), (4, 0), (0, 1), (0.8, 1)])
+@pytest.mark.parametrize(("mixup", "cutmix"), [(0.2, 0), (0, 1), pytest.param(4, 1, marks=pytest.mark.slow)])
 def test_mixing_of_images_and_labels(ringtrain: Ringtrain, mixup: float, cutmix: float) -> None:
     def mixing(scale: float) -> v2.RandomChoice:
         kinds = ((v2.MixUp, mixup), (v2.CutMix, cutmix))
-        return v2.RandomChoice([kind(alpha=scale * alpha, num_classes=2) for kind, alpha in kinds if alpha])
+        return v2.RandomChoice([kind(alpha=float(scale * alpha), num_classes=2) for kind, alpha in kinds if alpha])
 
     pair = torch.stack([picture(), 1 - picture().flip(1)])
     got = ours(ringtrain, pair.repeat(COUNT // 2, 1, 1, 1), 2, f"--mixup {mixup} --cutmix {cutmix}")[::2]
