@@ -7,11 +7,22 @@
 #include "cu/input_draws.h"
 #include "cu/input_order.h"
 
+/* Along one axis: stored pixels to an output pixel, and how fast a pixel's weight falls with its distance. */
+typedef struct {
+    float scale, slope;
+} Zoom;
+
+SHARED_INLINE Zoom zoom_of(float box_size, int32_t size) {
+    Zoom zoom = {box_size / (float)size, 1 / fmaxf(box_size / (float)size, 1)};
+    return zoom;
+}
+
 typedef struct {
     const uint8_t *pixels;
     int32_t slot, label;
     Extent extent;
     CropBox box;
+    Zoom zoom_y, zoom_x;
     int32_t shift_y, shift_x; /* of the crop */
     int32_t slide_y, slide_x; /* of the shift with reflected borders */
     bool flip, vflip;
@@ -51,6 +62,8 @@ SHARED_INLINE void view_choose(ImageView *view, const InputArgs *args, int32_t a
     view->shift_x = augment & AUGMENT_CROP ? draw_shift(random_draw(key, 2), CROP_PADDING) : 0;
     CropBox whole = {0, 0, (float)view->extent.h, (float)view->extent.w};
     view->box = augment & AUGMENT_RESIZED_CROP ? draw_box(random_draw(key, 3), view->extent) : whole;
+    view->zoom_y = zoom_of(view->box.h, args->shape.h);
+    view->zoom_x = zoom_of(view->box.w, args->shape.w);
     view->vflip = augment & AUGMENT_VFLIP && random_draw(key, 4) & 1;
     if (augment & AUGMENT_ROTATE) {
         float angle = draw_angle(random_draw(key, 5));
@@ -72,34 +85,48 @@ SHARED_INLINE int32_t view_partner(const StepState *step, int32_t row) {
 
 /* A triangle filter along one axis. It widens where the box is shrunk, which keeps fine patterns from aliasing. */
 typedef struct {
-    float centre, slope;
     int32_t first, end;
+    float centre, slope; /* the first is counted from `first` */
 } Tent;
 
-SHARED_INLINE Tent tent_at(float index, float start, float scale, int32_t size) {
-    float centre = start + (index + 0.5F) * scale, radius = fmaxf(scale, 1);
-    Tent tent = {centre - 0.5F, 1 / radius, (int32_t)fmaxf(centre - radius + 0.5F, 0),
-                 (int32_t)fminf(centre + radius + 0.5F, (float)size)};
+SHARED_INLINE Tent tent_at(float index, float start, Zoom zoom, int32_t size) {
+    float centre = start + (index + 0.5F) * zoom.scale, radius = fmaxf(zoom.scale, 1);
+    float first = floorf(fmaxf(centre - radius + 0.5F, 0));
+    Tent tent = {(int32_t)first, (int32_t)fminf(centre + radius + 0.5F, (float)size), centre - 0.5F - first,
+                 zoom.slope};
     return tent;
 }
 
-SHARED_INLINE float tent_weight(Tent tent, int32_t at) { return 1 - fabsf((float)at - tent.centre) * tent.slope; }
+SHARED_INLINE float tent_weight(Tent tent, int32_t tap) { return 1 - fabsf((float)tap - tent.centre) * tent.slope; }
 
-SHARED_INLINE void view_resample(const ImageView *view, ImageShape shape, float y, float x, int32_t channel,
-                                 int32_t count, float levels[VECTOR]) {
-    Tent rows = tent_at(y, view->box.top, view->box.h / (float)shape.h, view->extent.h);
-    Tent columns = tent_at(x, view->box.left, view->box.w / (float)shape.w, view->extent.w);
+/* Adds up the pixels under two tents, and returns the sum of their weights. Tents that cover at most `taps` pixels each
+ * can say so, which unrolls the loops; 0 is for any. */
+SHARED_INLINE float view_gather(const ImageView *view, ImageShape shape, Tent rows, Tent columns, int32_t taps,
+                                int32_t channel, int32_t count, float levels[VECTOR]) {
     float total = 0;
-    for (int32_t row = rows.first; row < rows.end; row++)
-        for (int32_t column = columns.first; column < columns.end; column++) {
-            const uint8_t *pixel = view->pixels + ((row * view->extent.w + column) * shape.c + channel);
-            float weight = tent_weight(rows, row) * tent_weight(columns, column);
+    for (int32_t down = 0; down < (taps ? taps : rows.end - rows.first); down++)
+        for (int32_t right = 0; right < (taps ? taps : columns.end - columns.first); right++) {
+            bool in_rows = rows.first + down < rows.end, in_columns = columns.first + right < columns.end;
+            int32_t row = rows.first + (in_rows ? down : 0), column = columns.first + (in_columns ? right : 0);
+            const uint8_t *pixel = view->pixels + (uint32_t)((row * view->extent.w + column) * shape.c + channel);
+            float weight = (in_rows ? tent_weight(rows, down) : 0) * (in_columns ? tent_weight(columns, right) : 0);
             total += weight;
             for (int i = 0; i < VECTOR; i++)
                 if (i < count) levels[i] += weight * (float)pixel[i];
         }
-    for (int i = 0; i < VECTOR; i++)
-        if (i < count) levels[i] /= total;
+    return total;
+}
+
+SHARED_INLINE void view_resample(const ImageView *view, ImageShape shape, float y, float x, int32_t channel,
+                                 int32_t count, float levels[VECTOR]) {
+    Tent rows = tent_at(y, view->box.top, view->zoom_y, view->extent.h);
+    Tent columns = tent_at(x, view->box.left, view->zoom_x, view->extent.w);
+    float shrink = fmaxf(view->zoom_y.scale, view->zoom_x.scale);
+    float total = shrink <= 1      ? view_gather(view, shape, rows, columns, 2, channel, count, levels)
+                  : shrink <= 1.5F ? view_gather(view, shape, rows, columns, 3, channel, count, levels)
+                                   : view_gather(view, shape, rows, columns, 0, channel, count, levels);
+    float share = 1 / total;
+    for (int i = 0; i < VECTOR; i++) levels[i] *= share;
 }
 
 /* How much of a pixel at `at` lies on a side of `size` pixels. Moves `at` onto that side. */

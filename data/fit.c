@@ -37,8 +37,12 @@ int64_t fitting_most_pixels(const Fitting *fitting) {
     return (int64_t)fitting->frame.h * fitting->frame.w * (fitting->fit.mode == FIT_CROP ? 3 : 2) / 2;
 }
 
-/* From twice the size that is needed, the decoder's cruder reduction does not show. */
-int32_t fitting_least_side(const Fitting *fitting) { return 2 * (int32_t)larger(fitting->frame.h, fitting->frame.w); }
+/* From twice the size that is needed, the decoder's cruder reduction hardly shows. But a crop share comes with
+ * published weights, whose outputs it would move by several percent, so then only random crops allow it. */
+int32_t fitting_least_side(const Fitting *fitting) {
+    if (fitting->fit.crop_share > 0 && !fitting->roomy) return INT32_MAX;
+    return 2 * (int32_t)larger(fitting->frame.h, fitting->frame.w);
+}
 
 static int32_t within(int64_t size, int64_t least, int64_t most) { return (int32_t)larger(smaller(size, most), least); }
 

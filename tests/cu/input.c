@@ -16,18 +16,19 @@ typedef struct {
 enum { STORED = 23, SAMPLES = 100, ALL = AUGMENT_CROP | AUGMENT_FLIP | AUGMENT_RESIZED_CROP };
 enum { MORE = AUGMENT_VFLIP | AUGMENT_ROTATE | AUGMENT_COLOR | AUGMENT_ERASE | AUGMENT_SHIFT | AUGMENT_ALT_FLIP };
 
+/* A trial cannot hold a table of addresses, so PICK_ROW is left to tests/data/loader.c. */
 static const InputCase cases[] = {
     {{3, 9, 11}, 5, PICK_SHUFFLED, ALL, "roomy short"},
     {{1, 28, 28}, 7, PICK_SHUFFLED, 0, ""},
     {{1, 28, 28}, 3, PICK_IN_ORDER, 0, "dense short"},
     {{3, 5, 7}, 6, PICK_SHUFFLED, AUGMENT_CROP | AUGMENT_FLIP, "dense"},
     {{3, 32, 32}, 9, PICK_SHUFFLED, AUGMENT_CROP | AUGMENT_FLIP, ""},
-    {{3, 70, 61}, 2, PICK_ROW, AUGMENT_RESIZED_CROP | AUGMENT_FLIP, "roomy"},
+    {{3, 70, 61}, 2, PICK_IN_ORDER, AUGMENT_RESIZED_CROP | AUGMENT_FLIP, "roomy"},
     {{3, 70, 61}, 3, PICK_IN_ORDER, 0, "short"},
-    {{11, 4, 3}, 4, PICK_ROW, AUGMENT_RESIZED_CROP, ""},
+    {{11, 4, 3}, 4, PICK_IN_ORDER, AUGMENT_RESIZED_CROP, ""},
     {{19, 3, 2}, 4, PICK_SHUFFLED, AUGMENT_FLIP, ""},
     {{3, 4, 4}, 2, PICK_SHUFFLED, ALL, "empty"},
-    {{3, 19, 22}, 7, PICK_ROW, ALL | MORE, "roomy mixup short"},
+    {{3, 19, 22}, 7, PICK_IN_ORDER, ALL | MORE, "roomy mixup short"},
     {{3, 12, 9}, 6, PICK_SHUFFLED, AUGMENT_VFLIP | AUGMENT_COLOR | AUGMENT_ERASE, "dense cutmix"},
     {{1, 17, 16}, 5, PICK_IN_ORDER, AUGMENT_CROP | MORE, "mixup cutmix"},
 };
@@ -44,13 +45,6 @@ static void take_images(Trial *trial, InputArgs *args, bool roomy) {
     args->pixels = trial_bytes(trial, "pixels", STORED * args->slot_bytes, 256);
     args->labels = trial_tensor(trial, "labels", VALUE_BYTE, sizeof labels, labels);
     if (roomy) args->extents = trial_tensor(trial, "extents", VALUE_BYTE, sizeof extents, extents);
-    InputRow rows[STORED];
-    for (int i = 0; i < STORED; i++) {
-        int slot = STORED - 1 - i;
-        rows[i] =
-            (InputRow){args->pixels + slot * args->slot_bytes, roomy ? extents[slot] : extents[0], labels[slot], slot};
-    }
-    if (args->pick == PICK_ROW) args->rows = trial_tensor(trial, "rows", VALUE_BYTE, sizeof rows, rows);
 }
 
 static void lay_out(Trial *trial, int index) {

@@ -54,6 +54,9 @@ static void check_fit(Fit fit, bool roomy, Extent image, Extent scaled, Extent c
 
 TEST(each_fit_scales_and_crops_as_documented) {
     const Extent input = {224, 224}, wide = {375, 500};
+    Fitting usual = fitting_plan((Fit){0}, input, true, false),
+            published = fitting_plan((Fit){.crop_share = 0.9}, input, true, false);
+    CHECK(fitting_least_side(&usual) == 512 && fitting_least_side(&published) > 65535);
     check_fit((Fit){0}, false, wide, (Extent){256, 341}, input);
     check_fit((Fit){0}, true, (Extent){1000, 100}, (Extent){2560, 256}, (Extent){384, 256});
     check_fit((Fit){0}, false, input, input, input);
