@@ -4,7 +4,7 @@ import itertools
 import os
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from torchvision.io import decode_jpeg
 
 SIZE = (500, 375)
 CLASSES = 10
-SCENES = 16
+SCENE_PHOTOS = 500
 
 
 @cache
@@ -32,18 +32,17 @@ def scene(seed: int) -> Image.Image:
 
 def write_photo(path: Path, number: int) -> None:
     """Each is another window on a scene, so that no two files are alike."""
-    top, left = divmod(number // SCENES * 97 % (SIZE[0] * SIZE[1]), SIZE[0])
+    top, left = divmod(number % SCENE_PHOTOS * 367, SIZE[0])
     path.parent.mkdir(parents=True, exist_ok=True)
-    scene(number % SCENES).crop((left, top, left + SIZE[0], top + SIZE[1])).save(path, quality=94)
+    scene(number // SCENE_PHOTOS).crop((left, top, left + SIZE[0], top + SIZE[1])).save(path, quality=94)
 
 
 def write_set(folder: Path, count: int) -> Path:
     """Distinct JPEGs of about 100 kB, in class folders."""
     splits = (("train", count), ("val", CLASSES))
     paths = [folder / split / str(i % CLASSES) / f"{i}.jpg" for split, size in splits for i in range(size)]
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(scene, range(SCENES)))
-        list(pool.map(write_photo, paths, itertools.count()))
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(write_photo, paths, itertools.count(), chunksize=SCENE_PHOTOS))
     return folder
 
 
