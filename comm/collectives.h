@@ -49,9 +49,9 @@ typedef struct {
     Precision precision; /* of the buffers that are summed */
     size_t piece_bytes;  /* the most that one copy moves. 0: the default */
 
-    /* NULL, or a stream of the caller's for each rank to use as its own. That suits collectives which the next kernel
-     * waits for. Such a communicator has no proxies, and can run beside one that has streams of its own. */
-    const CUstream *streams;
+    /* For rank_in_line(): the largest buffer, or 0, and a stream of the caller's for each rank. */
+    size_t in_line_bytes;
+    const CUstream *in_line_streams;
 } CommunicatorSpec;
 
 static inline void communicator_expect(CommunicatorSpec *spec, Collective collective, size_t bytes) {
@@ -85,6 +85,10 @@ size_t communicator_device_bytes(const Communicator *communicator);
 
 /* `index` is that of a device of this process. */
 Rank *communicator_rank(Communicator *communicator, int index);
+
+/* The same rank on the caller's stream, for small all-reduces whose result the next kernel needs. It runs only
+ * ALL_REDUCE_ONE_SHOT, has no proxy, and never queues behind the collectives of `me`. */
+Rank *rank_in_line(const Rank *me);
 
 /* The communication stream. The caller may put its own waits, records and kernels on it too. */
 CUstream rank_stream(const Rank *me);

@@ -14,6 +14,10 @@ enum {
 
 Rank *communicator_rank(Communicator *communicator, int index) { return &communicator->ranks[index]; }
 
+Rank *rank_in_line(const Rank *me) { return &me->communicator->in_line->ranks[me->index]; }
+
+static bool is_in_line(const CommunicatorSpec *spec) { return spec->in_line_streams != NULL; }
+
 static size_t most(size_t a, size_t b) { return a > b ? a : b; }
 
 static size_t gathered_bytes(const CommunicatorSpec *spec) {
@@ -37,7 +41,7 @@ static bool connect_groups(Communicator *communicator, const CommunicatorSpec *s
     Group *world = communicator->world = group_create_world(devices, piece_bytes_for(devices, spec), sizes);
     if (by_host.ring_bytes || by_host.star_bytes) communicator->hosts = hosts_lay_out(world, by_host);
     for (Group *group = world; group; group = group->next)
-        if (!group_connect(group, spec->transport, spec->streams != NULL, error)) return false;
+        if (!group_connect(group, spec->transport, is_in_line(spec), error)) return false;
     if (gathered_bytes(spec)) communicator->staged_gather = staged_gather_create(world);
     return true;
 }
@@ -91,17 +95,15 @@ static bool open_ranks(Communicator *communicator, const CommunicatorSpec *spec,
                        .device = device,
                        .index = index,
                        .precision = spec->precision};
-        if (spec->streams) rank->stream = spec->streams[index];
+        if (is_in_line(spec)) rank->stream = spec->in_line_streams[index];
         device_enter(device);
         if (!rank_open(rank, slot_bytes, communicator->checked, error)) return false;
-        if (devices_span_processes(devices) && !spec->streams) rank->proxy = proxy_start(device);
+        if (devices_span_processes(devices) && !is_in_line(spec)) rank->proxy = proxy_start(device);
     }
     return true;
 }
 
-Communicator *communicator_create(const DeviceSet *devices, const CommunicatorSpec *given, Error *error) {
-    CommunicatorSpec settled = *given, *spec = &settled;
-    if (!read_ordering(given, &spec->ordering, error)) return NULL;
+static Communicator *create_one(const DeviceSet *devices, const CommunicatorSpec *spec, Error *error) {
     Communicator *communicator = NEW(Communicator, 1);
     communicator->devices = devices;
     if (connect_groups(communicator, spec, error) && open_mesh(communicator, spec, error) &&
@@ -111,8 +113,26 @@ Communicator *communicator_create(const DeviceSet *devices, const CommunicatorSp
     return NULL;
 }
 
+Communicator *communicator_create(const DeviceSet *devices, const CommunicatorSpec *spec, Error *error) {
+    CommunicatorSpec own = *spec;
+    own.in_line_streams = NULL;
+    if (!read_ordering(spec, &own.ordering, error)) return NULL;
+    Communicator *communicator = create_one(devices, &own, error);
+    if (!communicator || !spec->in_line_bytes) return communicator;
+
+    CommunicatorSpec in_line = {.largest_bytes[ALL_REDUCE_ONE_SHOT] = spec->in_line_bytes,
+                                .transport = spec->transport,
+                                .ordering = own.ordering,
+                                .in_line_streams = spec->in_line_streams};
+    communicator->in_line = create_one(devices, &in_line, error);
+    if (communicator->in_line) return communicator;
+    communicator_free(communicator);
+    return NULL;
+}
+
 void communicator_free(Communicator *communicator) {
     if (!communicator) return;
+    communicator_free(communicator->in_line);
     Rank *ranks = communicator->ranks, *end = ranks + communicator->devices->count;
     for (Rank *rank = ranks; rank < end; rank++) proxy_stop(rank->proxy);
     for (Rank *rank = ranks; rank < end; rank++) {
@@ -133,11 +153,13 @@ void communicator_free(Communicator *communicator) {
 }
 
 void communicator_register(Communicator *communicator, void *const *data, size_t bytes) {
-    if (communicator->mesh) mesh_register(communicator->mesh, data, bytes);
+    for (; communicator; communicator = communicator->in_line)
+        if (communicator->mesh) mesh_register(communicator->mesh, data, bytes);
 }
 
 void communicator_unregister_all(Communicator *communicator) {
-    if (communicator->mesh) mesh_unregister_all(communicator->mesh);
+    for (; communicator; communicator = communicator->in_line)
+        if (communicator->mesh) mesh_unregister_all(communicator->mesh);
 }
 
 static Ledger read_ledger(const Rank *rank) {
@@ -168,7 +190,7 @@ bool communicator_verify(Communicator *communicator, Error *error) {
                             "a peer link into worker %d (GPU %s) has delivered wrong data, so the sums since the last "
                             "check are wrong. Use --transport host on this machine",
                             rank, devices->items[rank].pci_address);
-    return true;
+    return communicator_verify(communicator->in_line, error);
 }
 
 const char *communicator_route(const Communicator *communicator) {
@@ -189,5 +211,5 @@ size_t communicator_device_bytes(const Communicator *communicator) {
                 if (pipe->edge.to->index == index) bytes += pipe->arena.capacity_bytes;
         largest = most(largest, bytes);
     }
-    return largest;
+    return largest + (communicator->in_line ? communicator_device_bytes(communicator->in_line) : 0);
 }

@@ -26,7 +26,8 @@ struct Communicator {
     StagedGather *staged_gather;                     /* NULL unless all-gathers go through the host */
     Mesh *mesh;                                      /* NULL unless the GPUs can order collectives */
     bool copies_win[COLLECTIVE_KINDS][SIZE_CLASSES]; /* over the mesh */
-    bool checked;                                    /* some link has entries in the ledgers */
+    Communicator *in_line; /* NULL, or a second one with links of its own, for rank_in_line() */
+    bool checked;          /* some link has entries in the ledgers */
 };
 
 /* collectives.c */

@@ -163,5 +163,6 @@ void mesh_one_shot(Rank *me, const Mesh *mesh, Buffer buffer) {
                         .words = buffer_words(buffer),
                         .precision = mesh->precision};
     for (int i = 0; i < own->one_shot_launches; i++)
-        program_run_sized(own->kernels, ONE_SHOT + i, &args, one_shot_blocks(args.words), false, me->stream);
+        program_run_sized(own->kernels, ONE_SHOT + i, &args, one_shot_blocks(args.words), me->borrows_stream,
+                          me->stream);
 }

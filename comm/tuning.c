@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { TIMED_RUNS = 3, PATTERN = 0x3c };
+enum { TIMED_RUNS = 3, MATCHES_TO_WIN = 2, PATTERN = 0x3c };
 
 /* Copies must win by more than noise, since they also keep a step from being one graph. */
 static const double COPIES_MARGIN = 1.05;
@@ -50,9 +50,14 @@ static void time_sizes(Trial *trial, Collective collective, size_t largest_bytes
     for (int size = 0; largest_bytes && size <= size_class(largest_bytes); size++, limit *= CLASS_RATIO) {
         bool *copies_win = &trial->communicator->copies_win[collective][size];
         trial->bytes = (size_t)smaller(limit, (int64_t)largest_bytes);
-        double by_kernels = time_trial(trial);
-        *copies_win = true;
-        *copies_win = COPIES_MARGIN * time_trial(trial) < by_kernels;
+        bool wins = true;
+        for (int match = 0; wins && match < MATCHES_TO_WIN; match++) {
+            *copies_win = false;
+            double by_kernels = time_trial(trial);
+            *copies_win = true;
+            wins = COPIES_MARGIN * time_trial(trial) < by_kernels;
+        }
+        *copies_win = wins;
     }
 }
 
@@ -66,10 +71,15 @@ static void time_collectives(Trial *trial, size_t two_shot_bytes, size_t one_sho
             communicator->copies_win[ALL_REDUCE_TWO_SHOT][size];
 }
 
+/* There are none between slices that share memory, nor in a simulator that was given no machine. */
+static bool has_links(const Mesh *mesh) {
+    const DeviceSet *devices = mesh->world->devices;
+    return (mesh->staged || mesh->checked) && (!devices->simulated || devices->request.machine);
+}
+
 bool choose_orderings(Communicator *communicator, const CommunicatorSpec *spec, Error *error) {
     const Mesh *mesh = communicator->mesh;
-    bool within_one_card = mesh && !mesh->staged && !mesh->checked;
-    if (!mesh || within_one_card || spec->ordering != ORDERED_BY_FASTEST) return true;
+    if (!mesh || !has_links(mesh) || spec->ordering != ORDERED_BY_FASTEST) return true;
 
     const size_t *largest = spec->largest_bytes;
     int64_t two_shot_bytes = larger((int64_t)largest[ALL_REDUCE_TWO_SHOT],

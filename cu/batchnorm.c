@@ -51,7 +51,8 @@ static Moments forward_moments(const BatchNormArgs *norm, int c) {
     Moments running = {norm->running_mean[c], norm->running_variance[c]};
     float count = batchnorm_count(norm->epilogue.shape, norm->step);
     Moments moments = batchnorm_moments(norm->sums[c], norm->squares[c], count);
-    running = batchnorm_track(running, moments, count);
+    running =
+        batchnorm_track(running, moments, batchnorm_tracked_count(norm->epilogue.shape, norm->step, norm->joint_rows));
     norm->running_mean[c] = running.mean, norm->running_variance[c] = running.variance;
     return moments;
 }

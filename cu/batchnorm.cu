@@ -51,7 +51,7 @@ extern "C" __global__ void STREAM_BOUNDS batchnorm_forward(const BatchNormArgs a
         moments[i] = batchnorm_moments(sums[i], squares[i], count);
         channels[i] = batchnorm_forward_coefficients(moments[i], scale[i], shift[i]);
     }
-    if (stream_leads_vector()) track(args, moments, count);
+    if (stream_leads_vector()) track(args, moments, batchnorm_tracked_count(shape, args.step, args.joint_rows));
     if (WITH_AFFINE && stream_leads_vector()) {
         store_floats(args.affine, stream_vector(), each_channel([&](int i) { return channels[i].x_factor; }));
         store_floats(args.affine, PIXEL_VECTORS + stream_vector(),

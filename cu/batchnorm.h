@@ -2,6 +2,7 @@
  * each direction is one pass. The tensor's shape is the epilogue's. Every other array is [c]. */
 #pragma once
 
+#include "cu/collective.h"
 #include "cu/epilogue/epilogue.h"
 
 #ifndef __CUDACC_RTC__
@@ -20,6 +21,7 @@ typedef struct {
     float *running_mean, *running_variance;
     void *winners; /* or NULL. With pool_choices in the epilogue: for each pooled value, the x that it was made from */
     float *affine; /* or NULL. The factors and the shifts that it applied, for an Instruction that applies them again */
+    int32_t joint_rows; /* not 0: the sums are this worker's share of those over so many rows of all workers */
     const StepState *step;
     Epilogue epilogue;
 } BatchNormArgs;
@@ -58,6 +60,12 @@ typedef struct {
 /* How many values of each channel were summed. */
 SHARED_INLINE float batchnorm_count(Shape shape, const StepState *step) {
     shape.n = step->samples;
+    return (float)shape_pixels(shape);
+}
+
+/* How many the statistics stand for, which makes their variance unbiased. */
+SHARED_INLINE float batchnorm_tracked_count(Shape shape, const StepState *step, int32_t joint_rows) {
+    shape.n = joint_rows && step->samples ? joint_samples(step, joint_rows) : step->samples;
     return (float)shape_pixels(shape);
 }
 

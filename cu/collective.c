@@ -136,7 +136,9 @@ static Launch *plan_kernel(LaunchList *list, const char *entry, const void *args
 static const SumArgs PLAIN_COPY = {.source_count = 1, .target_count = 1};
 
 void sum_launch(LaunchList *list, const SumArgs *args) {
-    if (list->target.tier == TIER_CPU) launch_reference(list, "collective_sum", sum_reference, args, sizeof *args);
+    if (list->target.tier == TIER_CPU)
+        launch_reference(list, "collective_sum", sum_reference, args, sizeof *args)->bytes =
+            (double)(args->source_count + args->target_count) * args->words * WORD_BYTES;
     else
         plan_kernel(list, "collective_sum", args, sizeof *args, *args)->grid[0] =
             collective_blocks(list->target, args->words);
@@ -169,4 +171,18 @@ void one_shot_launch(LaunchList *list, const OneShotArgs *args) {
                      .checked_count = args->sent ? args->peers.ranks : 0,
                      .precision = args->precision};
     plan_kernel(list, "collective_one_shot", args, sizeof *args, shape)->grid[0] = one_shot_blocks(args->words);
+}
+
+static void share_reference(const void *argument) {
+    const ShareArgs *args = argument;
+    for (int32_t channel = 0; channel < args->channels; channel++) share_channel(args, channel);
+}
+
+void share_launch(LaunchList *list, const ShareArgs *args) {
+    if (list->target.tier == TIER_CPU)
+        launch_reference(list, "collective_share", share_reference, args, sizeof *args)->bytes =
+            4.0 * args->channels * sizeof(float);
+    else
+        plan_kernel(list, "collective_share", args, sizeof *args, PLAIN_COPY)->grid[0] =
+            (uint32_t)divide_up(args->channels, COLLECTIVE_THREADS);
 }

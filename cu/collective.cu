@@ -65,8 +65,8 @@ template <int BATCH, typename Words> INLINE uint64_t sum_at(const SumArgs &args,
 
 // Whole tiles first, then what is left of them, then the last few words.
 SLIM_KERNEL collective_sum(const SumArgs args) {
-    constexpr uint32_t BATCH = SOURCES > 2 ? 1 : 4 / SOURCES, TILE = BATCH * THREADS;
     grid_dependency_wait();
+    constexpr uint32_t BATCH = SOURCES > 2 ? 1 : 4 / SOURCES, TILE = BATCH * THREADS;
     uint32_t quads = args.words / 4, tiled = quads / TILE * TILE, thread = blockIdx.x * THREADS + threadIdx.x;
     uint64_t checksum = 0;
 #pragma unroll 1
@@ -158,4 +158,10 @@ SLIM_KERNEL collective_one_shot(const __grid_constant__ OneShotArgs args) {
     }
     store_ragged(args.data, first, args.words, sum);
     if (CHECKED) add_checksum(args.received, checksum);
+}
+
+SLIM_KERNEL collective_share(const ShareArgs args) {
+    grid_dependency_wait();
+    int32_t channel = blockIdx.x * THREADS + threadIdx.x;
+    if (channel < args.channels) share_channel(&args, channel);
 }

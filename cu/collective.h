@@ -67,6 +67,27 @@ typedef struct {
     Precision precision;
 } OneShotArgs;
 
+/* How many images all workers have in this micro-batch, if a full one has `joint_rows`. */
+SHARED_INLINE int32_t joint_samples(const StepState *step, int32_t joint_rows) {
+    int32_t left = step->global_samples - step->micro_batch * joint_rows;
+    return left < 0 ? 0 : left < joint_rows ? left : joint_rows;
+}
+
+/* Scales two arrays of sums over all workers' images, which lie one after the other, to this worker's share of them. */
+typedef struct {
+    const float *joint;
+    float *first, *second;
+    const StepState *step;
+    int32_t channels, joint_rows;
+} ShareArgs;
+
+SHARED_INLINE void share_channel(const ShareArgs *args, int32_t channel) {
+    int32_t own = args->step->samples;
+    float share = own ? (float)own / (float)joint_samples(args->step, args->joint_rows) : 0;
+    args->first[channel] = share * args->joint[channel];
+    args->second[channel] = share * args->joint[args->channels + channel];
+}
+
 #ifndef __CUDACC_RTC__
 #include "cu/launch.h"
 
@@ -77,6 +98,8 @@ void sum_launch(LaunchList *list, const SumArgs *args);
 void part_checksum_launch(LaunchList *list, const PartChecksumArgs *args);
 void barrier_launch(LaunchList *list, const Peers *peers);
 void one_shot_launch(LaunchList *list, const OneShotArgs *args);
+
+void share_launch(LaunchList *list, const ShareArgs *args);
 
 /* For the sum and the checksum. */
 uint32_t collective_blocks(Target target, uint32_t words);

@@ -13,6 +13,9 @@ typedef enum { DECAY_ALL, DECAY_MATRICES } Decay;
 /* An epoch's last batch, if it is short. It is tiny if under half of the others. The only batch is never dropped. */
 typedef enum { LAST_BATCH_KEEP, LAST_BATCH_DROP, LAST_BATCH_DROP_TINY } LastBatch;
 
+/* Whether BatchNorm takes its statistics over all workers' images. AUTO does where a worker has few. */
+typedef enum { SYNC_BATCHNORM_AUTO, SYNC_BATCHNORM_YES, SYNC_BATCHNORM_NO } SyncBatchNorm;
+
 typedef struct {
     int32_t batch;  /* per worker */
     int32_t epochs; /* counts only where `steps` is 0 */
@@ -34,6 +37,7 @@ typedef struct {
     Decay decay;
     float clip_norm;    /* the most that the norm of the whole gradient may be; 0: no limit */
     int32_t accumulate; /* batches for each worker in a step; 0 counts as 1 */
+    SyncBatchNorm sync_batchnorm;
 
     bool no_shuffle;
     int augment; /* what the data set was opened with */

@@ -56,6 +56,7 @@ typedef struct {
     int64_t steps, first_step; /* first_step is not 0 in a resumed run */
     int32_t shares[MAX_DEVICES];
     bool batchnorm;           /* the model has it, and its groups are the shares */
+    bool sync_batchnorm;      /* or else one group of all workers' images */
     const char *exchange;     /* such as "ring over peer copies" */
     Renewal renewal;          /* of the last layer of `init` */
     int32_t dropped_samples;  /* from each epoch, with its last batch */
@@ -71,6 +72,7 @@ typedef struct {
     int workers;
     uint64_t replica_checksums[MAX_DEVICES];
     size_t peak_device_bytes;
+    double driver_calls_per_step;        /* of one worker */
     double seconds;                      /* of trainer_run() */
     double input_seconds;                /* for how many of them the worst-fed worker waited for its images */
     double read_seconds, decode_seconds; /* the parts of that for the disk and for decoders; the rest is for uploads */

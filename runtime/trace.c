@@ -60,6 +60,8 @@ static const char *name_of(const void *handle) {
     return text;
 }
 
+bool trace_is_open(void) { return tracer.inner != NULL; }
+
 void trace_stream(CUstream stream, const char *name) {
     if (!tracer.inner) return;
     pthread_mutex_lock(&lock);

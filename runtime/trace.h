@@ -37,6 +37,7 @@ void trace_open(void);
 void trace_begin(const DeviceSet *devices);
 Trace trace_end(void); /* valid until trace_close() */
 void trace_close(void);
+bool trace_is_open(void);
 
 /* Gives a stream of the current device a track, if tracing is open. Other streams are not traced. Borrows `name`. */
 void trace_stream(CUstream stream, const char *name);

@@ -68,6 +68,7 @@ void train_report_print_json(const TrainReport *report) {
     json_integer(&json, "peak_device_bytes", (int64_t)result->peak_device_bytes);
     json_integer(&json, "steps", result->steps);
     json_number(&json, "seconds", result->seconds);
+    json_number(&json, "driver_calls_per_step", result->driver_calls_per_step);
     json_number(&json, "input_wait_seconds", result->input_seconds);
     json_number(&json, "read_wait_seconds", result->read_seconds);
     json_number(&json, "decode_wait_seconds", result->decode_seconds);

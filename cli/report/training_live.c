@@ -61,7 +61,8 @@ static void print_batch(const TrainFacts *facts, const TrainOptions *options, in
         banner_line(file, "", "each epoch drops its last batch, of %d image%s", facts->dropped_samples,
                     plural(facts->dropped_samples));
     if (!facts->batchnorm) return;
-    if (even) banner_line(file, "", "BatchNorm's statistics are per worker, in groups of %d", facts->shares[0]);
+    if (facts->sync_batchnorm) banner_line(file, "", "BatchNorm's statistics are synchronised over all workers");
+    else if (even) banner_line(file, "", "BatchNorm's statistics are per worker, in groups of %d", facts->shares[0]);
     else banner_line(file, "", "BatchNorm's statistics are per worker, so its groups are these shares");
 }
 

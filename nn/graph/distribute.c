@@ -17,9 +17,10 @@
  * VGG16's first has 411 MB of gradient from 3.7 MB of factors at batch 64. So workers exchange the factors, and each
  * multiplies them as if it had run the whole batch. */
 #include "base/heap.h"
-#include "cu/reduce.h"
+#include "cu/collective.h"
 #include "nn/graph/optimizer.h"
 #include "nn/graph/plan.h"
+#include "nn/graph/pointwise.h"
 
 static const OpType collective_ops[COLLECTIVE_KINDS] = {
     [ALL_REDUCE_RING] = {"ring all-reduce", .outputs = {"buffer"}},
@@ -43,6 +44,47 @@ static void add_collective(Graph *graph, Collective collective, TensorId buffer)
     graph->stream = STREAM_COMMUNICATION;
     graph_append(graph, (Op){.type = &collective_ops[collective], .outputs = {buffer}});
 }
+
+/* Synchronised statistics */
+
+bool statistics_are_synchronized(const ParameterTable *table) {
+    SyncBatchNorm choice = table->recipe.sync_batchnorm;
+    if (table->local || choice == SYNC_BATCHNORM_NO) return false;
+    return choice == SYNC_BATCHNORM_YES || table->recipe.batch < FEWEST_IMAGES_FOR_STATISTICS;
+}
+
+int32_t graph_joint_rows(const Graph *graph) {
+    const ParameterTable *table = graph->parameters;
+    return graph->spec.training && statistics_are_synchronized(table) ? table->workers.count * table->recipe.batch : 0;
+}
+
+static void lower_share(LaunchList *list, const Binding *binding, const Op *op) {
+    share_launch(list, &(ShareArgs){.joint = bound(binding, op->inputs[0]),
+                                    .first = bound(binding, op->outputs[0]),
+                                    .second = bound(binding, op->outputs[1]),
+                                    .step = binding->step,
+                                    .channels = (int32_t)binding->graph->tensors[op->inputs[0]].count / 2,
+                                    .joint_rows = graph_joint_rows(binding->graph)});
+}
+
+static const OpType share_op = {"own share", .inputs = {"joint"}, .outputs = {"sums", "products"},
+                                .lower = lower_share};
+
+void graph_sum_whole_batch(Graph *graph, TensorId x, TensorId sums, TensorId products, TensorId partner) {
+    if (!graph_joint_rows(graph)) {
+        graph_sum_channels(graph, x, sums, products, partner);
+        return;
+    }
+    int64_t channels = graph_shape(graph, x).c;
+    TensorId joint = graph_lasting_array(graph, DTYPE_F32, 2 * channels);
+    TensorId joint_sums = graph_view(graph, joint, 0, channels),
+             joint_products = graph_view(graph, joint, channels, channels);
+    graph_sum_channels(graph, x, joint_sums, joint_products, partner);
+    graph_append(graph, (Op){.type = &collective_ops[ALL_REDUCE_ONE_SHOT], .outputs = {joint}});
+    graph_append(graph, (Op){.type = &share_op, .inputs = {joint}, .outputs = {sums, products}});
+}
+
+/* The schemes */
 
 static const Bucket *current_bucket(const Graph *graph) { return &graph->parameters->buckets[graph->bucket]; }
 static bool clips(const Graph *graph) { return graph->parameters->recipe.clip_norm > 0; }
@@ -72,9 +114,11 @@ static void update_on_chief(Graph *graph, TensorId clip) {
 
 static void lower_copy(LaunchList *list, const Binding *binding, const Op *op) {
     size_t bytes = tensor_size_bytes(&binding->graph->tensors[op->inputs[0]]);
-    reduce_launch(list, &(ReduceArgs){.to = bound(binding, op->outputs[0]),
-                                      .from = bound(binding, op->inputs[0]),
-                                      .count = (uint32_t)(bytes / sizeof(float))});
+    sum_launch(list, &(SumArgs){.sources = {bound(binding, op->inputs[0])},
+                                .targets = {bound(binding, op->outputs[0])},
+                                .words = (uint32_t)(bytes / sizeof(uint32_t)),
+                                .source_count = 1,
+                                .target_count = 1});
 }
 
 static const OpType copy_op = {"copy", .inputs = {"from"}, .outputs = {"to"}, .lower = lower_copy};

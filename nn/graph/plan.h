@@ -2,7 +2,7 @@
  * each tensor lies. Making one is a pure function, and needs no device. */
 #pragma once
 
-#include "nn/graph/graph.h"
+#include "nn/graph/distribute.h"
 
 /* A graph segment: operations that are enqueued together. On the compute stream they are one CUDA graph. */
 typedef struct {
@@ -32,9 +32,6 @@ bool plan_check_rows(const Model *model, int32_t rows, Error *error);
 /* Adds the launches of every operation. `steps` has a StepState for each stream, and `op_launches` is told which
  * launches are whose. */
 void plan_lower(const Plan *plan, Binding binding, const StepState *const *steps, LaunchList *list, Span *op_launches);
-
-/* If an operation is a collective: which one it is. It works on its first output. */
-bool op_is_collective(const Op *op, Collective *collective);
 
 /* The passes, in the order of plan_make(). */
 

@@ -2,8 +2,7 @@
  *
  *     An operation on the communication stream waits for all computing that was enqueued before it.
  *     An operation on the compute stream waits for the latest communication that touches the same memory, where one of
- *     the two writes it. That may be the previous step's, which is how a sharded update runs into the next forward
- * pass.
+ *     the two writes it. That may be the previous step's: so a sharded update runs into the next forward pass.
  *
  * The step is cut into segments wherever a stream has to wait or to signal:
  *
@@ -11,7 +10,7 @@
  *                                                      \                       \                /          /
  *     communication                                     all-reduce bucket 0     all-reduce bucket 1
  *
- * A worker that exchanges nothing has a single segment. */
+ * A collective on the compute stream is a segment of its own. A worker that exchanges nothing has a single segment. */
 #include "base/heap.h"
 #include "nn/graph/optimizer.h"
 #include "nn/graph/plan.h"
@@ -62,6 +61,11 @@ static int *find_waits(const Graph *graph) {
     return waits;
 }
 
+static bool is_in_line_collective(const Op *op) {
+    Collective collective;
+    return op->stream == STREAM_COMPUTE && op_is_collective(op, &collective);
+}
+
 void cut_segments(Plan *plan) {
     const Graph *graph = &plan->graph;
     int *waits = find_waits(graph), *segment_of = NEW(int, (size_t)graph->op_count);
@@ -79,7 +83,8 @@ void cut_segments(Plan *plan) {
         Segment next = {
             {i, i}, graph->ops[i].stream, waits[i], .last_micro_batch = op_awaits_whole_batch(graph, &graph->ops[i])};
         if (!open || open->signals || next.awaits >= 0 || next.stream != open->stream ||
-            next.last_micro_batch != open->last_micro_batch)
+            next.last_micro_batch != open->last_micro_batch || is_in_line_collective(&graph->ops[i]) ||
+            is_in_line_collective(&graph->ops[i - 1]))
             *(open = APPEND(plan->segments, plan->segment_count)) = next;
         open->ops.end++;
         open->signals = signals[i];

@@ -5,6 +5,7 @@
  * rides on the convolution before it. It serves for evaluation, and in training where the layer is frozen. */
 #include "cu/batchnorm.h"
 
+#include "nn/graph/distribute.h"
 #include "nn/layers/layer.h"
 
 enum { SCALE, SHIFT, RUNNING_MEAN, RUNNING_VARIANCE }; /* its parameters */
@@ -36,6 +37,7 @@ static void lower_forward(LaunchList *list, const Binding *binding, const Op *op
                           .running_variance = bound(binding, op->outputs[OUT_RUNNING_VARIANCE]),
                           .winners = bound(binding, op->outputs[OUT_WINNERS]),
                           .affine = bound(binding, op->outputs[OUT_AFFINE]),
+                          .joint_rows = graph_joint_rows(binding->graph),
                           .step = binding->step,
                           .epilogue = bound_epilogue(binding, op)};
     batchnorm_forward_launch(list, &args);
@@ -121,7 +123,7 @@ static void gradient(Graph *graph, Op *op, TensorId dy) {
     dx.inputs[IN_DY_SUMS] = gradient_or_scratch(graph, op->inputs[IN_SHIFT]);
     dx.inputs[IN_DY_PRODUCTS] = floats_per_channel(graph, x, 1);
     dx.outputs[OUT_SCALE_GRADIENT] = gradient_or_scratch(graph, op->inputs[IN_SCALE]);
-    graph_sum_channels(graph, dy, dx.inputs[IN_DY_SUMS], dx.inputs[IN_DY_PRODUCTS], x);
+    graph_sum_whole_batch(graph, dy, dx.inputs[IN_DY_SUMS], dx.inputs[IN_DY_PRODUCTS], x);
     graph_add_gradient(graph, x, graph_make(graph, dx, graph_image(graph, x)));
 }
 
@@ -131,7 +133,7 @@ static TensorId normalize_by_batch(Graph *graph, TensorId x, TensorId scale, Ten
     op.inputs[IN_SQUARES] = floats_per_channel(graph, x, 1);
     op.outputs[OUT_RUNNING_MEAN] = graph_parameter(graph, RUNNING_MEAN);
     op.outputs[OUT_RUNNING_VARIANCE] = graph_parameter(graph, RUNNING_VARIANCE);
-    graph_sum_channels(graph, x, op.inputs[IN_SUMS], op.inputs[IN_SQUARES], 0);
+    graph_sum_whole_batch(graph, x, op.inputs[IN_SUMS], op.inputs[IN_SQUARES], 0);
     return graph_make(graph, op, graph_image(graph, x));
 }
 

@@ -17,6 +17,9 @@ static const char STEP_KEY[] = "checkpoint.step", EPOCH_KEY[] = "checkpoint.epoc
                   HISTORY_KEY[] = "checkpoint.history", IMAGES_KEY[] = "recipe.images",
                   INHERITED_KEY[] = "checkpoint.inherited", SKIPPED_KEY[] = "checkpoint.skipped-first";
 
+static const char SYNC_BATCHNORM_KEY[] = "recipe.sync-batchnorm";
+static const char *const SYNC_BATCHNORM_WORDS[] = {"auto", "yes", "no"};
+
 static uint64_t hash_normalization(const Normalization *normalization, int32_t channels) {
     size_t bytes = (channels <= NORMALIZED_CHANNELS ? (size_t)channels : 1) * sizeof(float);
     return hash_add(hash_add(HASH_START, normalization->mean, bytes), normalization->std, bytes);
@@ -87,6 +90,7 @@ static Settings settings_of(const Trainer *trainer) {
         (unsigned long long)hash_add(0, recipe->class_weights, weights_bytes));
     add(&all, "recipe.fit", "--fit", "#0 0 0", "#%d %d %g", dataset->fit.mode, dataset->fit.interpolation,
         dataset->fit.crop_share);
+    add(&all, SYNC_BATCHNORM_KEY, "--sync-batchnorm", "no", "%s", SYNC_BATCHNORM_WORDS[recipe->sync_batchnorm]);
     return all;
 }
 
@@ -198,9 +202,17 @@ static bool read_shares(Trainer *trainer, const WeightsFile *file, Error *error)
     return true;
 }
 
+/* Left to itself, a run goes on as it began. */
+static void inherit_sync_batchnorm(Recipe *recipe, const WeightsFile *file) {
+    const char *then = entry(file, SYNC_BATCHNORM_KEY);
+    if (recipe->sync_batchnorm != SYNC_BATCHNORM_AUTO || !strcmp(then, "auto")) return;
+    recipe->sync_batchnorm = strcmp(then, "yes") ? SYNC_BATCHNORM_NO : SYNC_BATCHNORM_YES;
+}
+
 bool checkpoint_resume(Trainer *trainer, const WeightsFile *file, Error *error) {
     if (!*entry(file, STEP_KEY))
         return fail(error, "%s holds weights, not a checkpoint; start a new run from them with --init", file->path);
+    inherit_sync_batchnorm(&trainer->schedule.recipe, file);
     if (!check_classes(trainer->dataset, file, error) || !check_settings(trainer, file, error) ||
         !check_model(trainer, file, error))
         return false;

@@ -182,6 +182,7 @@ bool trainer_run(Trainer *trainer, TrainResult *result, Error *error) {
 
     result->test_accuracy = result->test.accuracy;
     result->images_per_second = progress_images_per_second(&trainer->progress);
+    result->driver_calls_per_step = worker_calls_per_step(&trainer->workers[trainer->replicas.own.first]);
     result->final_loss = trainer->progress.last_loss;
     result->steps = trainer->position.step;
     for (int rank = 0; rank < result->workers; rank++)

@@ -63,7 +63,8 @@ static bool normalizes_by_batch(const ParameterTable *table) {
 /* A lone value is its own mean, so nothing would pass such a layer. */
 static bool check_statistics(const ParameterTable *table, Error *error) {
     const Model *model = table->model;
-    for (int i = 0; table->recipe.batch == 1 && i < model->parameter_count; i++) {
+    for (int i = 0; table->recipe.batch == 1 && !statistics_are_synchronized(table) && i < model->parameter_count;
+         i++) {
         const Layer *layer = &model->layers[model->parameters[i].layer];
         if (is_tracked(table, i) && layer->shape.h * layer->shape.w == 1)
             return fail(error, "%s:%d: batchnorm of a single pixel needs a --batch-size above 1", model->source,
@@ -126,14 +127,22 @@ static bool fill_snapshot(Trainer *trainer, const Origin *origin, Snapshot *snap
     return true;
 }
 
+/* The graph's rule goes by the mean share, and this one by the smallest. */
+static Recipe recipe_for_shares(const Trainer *trainer) {
+    Recipe recipe = trainer->schedule.recipe;
+    for (int rank = 0; recipe.sync_batchnorm == SYNC_BATCHNORM_AUTO && rank < trainer->devices->count; rank++)
+        if (trainer->facts.shares[rank] < FEWEST_IMAGES_FOR_STATISTICS) recipe.sync_batchnorm = SYNC_BATCHNORM_YES;
+    return recipe;
+}
+
 /* Replaces any nets that there are by new ones, for the current shares. */
 static bool build_nets(Trainer *trainer, const Origin *origin, Error *error) {
     replicas_free(&trainer->replicas);
     parameters_free(&trainer->parameters);
     trainer->replicas = replicas_plan(trainer->devices, 0, trainer->facts.shares);
     Workers workers = {trainer->devices->count, devices_span_hosts(trainer->devices), trainer->replicas.most_rows};
-    trainer->parameters =
-        parameters_plan(trainer->model, &trainer->schedule.recipe, &trainer->options.exchange, workers);
+    Recipe recipe = recipe_for_shares(trainer);
+    trainer->parameters = parameters_plan(trainer->model, &recipe, &trainer->options.exchange, workers);
 
     NetSpec spec = net_spec(trainer);
     Snapshot start = {0};
@@ -183,10 +192,7 @@ static void describe_exchange(Trainer *trainer) {
 
 static bool start_communicator(Trainer *trainer, Error *error) {
     if (trainer->parameters.local) return true;
-    const ExchangeOptions *options = &trainer->options.exchange;
-    CommunicatorSpec spec = {.transport = options->transport, .piece_bytes = options->piece_bytes};
-    expect_collectives(&replicas_first_net(&trainer->replicas)->train.plan, &spec);
-    trainer->communicator = communicator_create(trainer->devices, &spec, error);
+    trainer->communicator = connect_nets(trainer->devices, trainer->replicas.nets, &trainer->options.exchange, error);
     return trainer->communicator;
 }
 
@@ -229,6 +235,7 @@ static void note_facts(Trainer *trainer) {
     facts->epochs +=
         (int32_t)smaller(divide_up(larger(past_this_epoch, 0), schedule->epoch_steps), INT32_MAX - facts->epochs);
     facts->batchnorm = normalizes_by_batch(&trainer->parameters);
+    facts->sync_batchnorm = statistics_are_synchronized(&trainer->parameters);
     facts->exchange = trainer->exchange;
     for (int rank = trainer->replicas.own.first; rank < trainer->replicas.own.end; rank++)
         facts->device_bytes =

@@ -1,6 +1,8 @@
 /* The training step. The plan has decided everything, so a step only enqueues the plan's segments in order, each on its
  * stream. The backward pass runs on one stream while the finished buckets travel on the other, and events join the two.
- * Nothing here waits for the GPU, except net_begin() for images that are streamed. */
+ * Nothing here waits for the GPU, except net_begin() for images that are streamed.
+ *
+ * Where no collective needs the host, step_graph.c captures the same segments once, and a step is a single launch. */
 #include "nn/train/worker.h"
 
 #include "runtime/stream.h"
@@ -23,29 +25,25 @@ typedef struct {
 
 _Static_assert(sizeof(Request) <= MAX_REQUEST_BYTES, "the proxy copies a request");
 
-static Buffer buffer_of_op(const Binding *binding, const Op *op) {
-    const Tensor *tensor = &binding->graph->tensors[op->outputs[0]];
-    return buffer_of(bound(binding, op->outputs[0]), tensor->count, dtype_bytes(tensor->dtype));
-}
-
 static void communicate(const void *argument) {
     const Request *request = argument;
     Worker *worker = request->worker;
     Net *net = worker->net;
     const Segment *segment = &plan_of(worker)->segments[request->segment];
-    Binding binding = net_binding(net, &net->train);
+    int64_t calls_before = driver_calls();
     CUstream stream = rank_stream(worker->rank);
 
     /* Updates on this stream may outlast the step, so they have a StepState of their own. */
     if (request->first) net_set_step(net, STREAM_COMMUNICATION, &request->state, stream);
     if (segment->awaits >= 0) CU(cuStreamWaitEvent(stream, worker->segments[segment->awaits].done, 0));
     for (int i = segment->ops.first; i < segment->ops.end; i++) {
-        const Op *op = &binding.graph->ops[i];
+        const Op *op = &plan_of(worker)->graph.ops[i];
         Collective collective;
-        if (op_is_collective(op, &collective)) collective_run(worker->rank, collective, buffer_of_op(&binding, op));
+        if (op_is_collective(op, &collective)) collective_run(worker->rank, collective, collective_buffer(net, op));
         else program_run(net->program, net->train.op_launches[i], stream);
     }
     if (segment->signals) CU(cuEventRecord(worker->segments[request->segment].done, stream));
+    if (rank_proxy(worker->rank)) worker->proxy_calls += driver_calls() - calls_before;
 }
 
 /* The compute stream */
@@ -67,7 +65,12 @@ static void compute(Worker *worker, int index) {
     Net *net = worker->net;
     const Segment *segment = &plan_of(worker)->segments[index];
     if (segment->awaits >= 0) await_communication(worker, segment->awaits);
-    if (worker->observer && worker->observer->by_operation) {
+    const Op *first = &plan_of(worker)->graph.ops[segment->ops.first];
+    Collective collective;
+    if (op_is_collective(first, &collective)) {
+        collective_run(rank_in_line(worker->rank), collective, collective_buffer(net, first));
+        observe(worker, LAP_AWAIT, segment->ops.first);
+    } else if (worker->observer && worker->observer->by_operation) {
         for (int op = segment->ops.first; op < segment->ops.end; op++) {
             program_run(net->program, net->train.op_launches[op], net->stream);
             observe(worker, LAP_COMPUTE, op);
@@ -85,6 +88,7 @@ static void run_micro_batch(Worker *worker, const StepState *state, bool last) {
     const Plan *plan = plan_of(worker);
     Request request = {worker, .first = true, .state = *state};
     net_begin(worker->net, &worker->net->train, state);
+    if (step_graphs_launch(worker, state, last)) return;
     observe(worker, LAP_BEGIN, 0);
     for (int i = 0; i < plan->segment_count; i++) {
         const Segment *segment = &plan->segments[i];
@@ -132,13 +136,8 @@ static int last_communication(const Plan *plan) {
 }
 
 void worker_settle(Worker *worker) {
+    step_graphs_settle(worker);
     if (worker->rank) await_communication(worker, last_communication(plan_of(worker)));
-}
-
-/* The collective that gives all workers an array of a bucket which only some of them keep current. */
-static bool is_spread_by(const Bucket *bucket, Collective *collective) {
-    *collective = bucket->scheme == SCHEME_CHIEF ? BROADCAST_FROM_CHIEF : ALL_GATHER;
-    return bucket->scheme == SCHEME_CHIEF || bucket->scheme == SCHEME_SHARDED;
 }
 
 static void spread_state(const void *argument) {
@@ -147,7 +146,7 @@ static void spread_state(const void *argument) {
     const ParameterTable *table = net->spec.parameters;
     for (const Bucket *bucket = table->buckets; bucket < table->buckets + table->bucket_count; bucket++) {
         Collective collective;
-        if (!is_spread_by(bucket, &collective)) continue;
+        if (!bucket_is_spread_by(bucket, &collective)) continue;
         bool weights_travel = !net->rounded || bucket->read_as_fp32;
         for (StateArray array = weights_travel ? ARRAY_VELOCITY : ARRAY_WEIGHTS; array < ARRAY_COUNT; array++)
             if (net->arrays[array])
@@ -163,16 +162,4 @@ void worker_gather_state(Worker *worker) {
     if (!worker->rank) return;
     Proxy *proxy = rank_proxy(worker->rank);
     proxy_await(proxy, proxy_submit(proxy, spread_state, &(Request){.worker = worker}, sizeof(Request)));
-}
-
-void expect_collectives(const Plan *plan, CommunicatorSpec *spec) {
-    const Graph *graph = &plan->graph;
-    const ParameterTable *table = graph->parameters;
-    Collective collective;
-    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
-        if (op_is_collective(op, &collective))
-            communicator_expect(spec, collective, tensor_size_bytes(&graph->tensors[op->outputs[0]]));
-    for (const Bucket *bucket = table->buckets; bucket < table->buckets + table->bucket_count; bucket++)
-        if (is_spread_by(bucket, &collective))
-            communicator_expect(spec, collective, (size_t)bucket->count * sizeof(float));
 }

@@ -14,6 +14,7 @@ void worker_open(Worker *worker) {
     for (int i = 0; worker->rank && i < segments; i++) worker->segments[i].done = event_create();
     worker->marks.pinned = memset(pinned_alloc(MARKS * sizeof(StepMetrics)), 0, MARKS * sizeof(StepMetrics));
     for (int i = 0; i < MARKS; i++) worker->marks.events[i] = event_create_timed();
+    step_graphs_open(worker);
 }
 
 void worker_close(Worker *worker) {
@@ -22,6 +23,7 @@ void worker_close(Worker *worker) {
     for (int i = 0; worker->rank && i < worker->net->train.plan.segment_count; i++)
         CU(cuEventDestroy(worker->segments[i].done));
     for (int i = 0; i < MARKS; i++) CU(cuEventDestroy(worker->marks.events[i]));
+    step_graphs_close(worker);
     pinned_free(worker->marks.pinned);
     free(worker->segments);
     *worker = (Worker){0};
@@ -66,6 +68,7 @@ void worker_run_interval(Worker *worker) {
     Reading reading = {0};
     CU(cuEventRecord(marks->events[0], worker->net->stream)); /* the first reading's time is taken from this */
     marks->made = marks->posted = 1;
+    int64_t calls_before = driver_calls();
 
     for (int64_t left = progress_steps_left(progress, 0); left > 0;
          left = progress_steps_left(progress, reading.steps)) {
@@ -75,6 +78,12 @@ void worker_run_interval(Worker *worker) {
         reading.steps++;
         if (left > 1) mark_if_due(worker, &reading, left - 1);
     }
+    worker->steps += reading.steps;
+    worker->driver_calls += driver_calls() - calls_before;
     mark(worker, &reading, true);
     while (marks->posted < marks->made) post_oldest_mark(worker);
+}
+
+double worker_calls_per_step(const Worker *worker) {
+    return (double)(worker->driver_calls + worker->proxy_calls) / (double)larger(worker->steps, 1);
 }

@@ -24,6 +24,14 @@ typedef struct {
     Ticket ticket; /* on the communication stream: of the request that enqueues it */
 } SegmentRun;
 
+/* The whole step as one graph: see step_graph.c. */
+typedef struct {
+    CUgraphExec graphs[2][2]; /* by whether the micro-batch is its step's first, and its last. NULL if there is none */
+    int first_deferred;       /* operation */
+    bool gathers_are_due;
+    CUevent settled;
+} StepGraphs;
+
 enum { MARKS = 4 };
 
 /* A mark on the compute stream copies the metrics to the host and records an event. The host looks at one only when it
@@ -44,8 +52,10 @@ typedef struct {
     int index;
     Shard shard;
     SegmentRun *segments; /* one for each of the training plan's */
+    StepGraphs step_graphs;
     Marks marks;
-    const StepObserver *observer; /* or NULL */
+    int64_t steps, driver_calls, proxy_calls; /* of its intervals so far */
+    const StepObserver *observer;             /* or NULL */
 } Worker;
 
 /* Start from the first five fields and `marks.every`. All calls need the net's context current. */
@@ -67,5 +77,18 @@ void worker_settle(Worker *worker);
  */
 void worker_gather_state(Worker *worker);
 
-/* Tells the communicator what a plan, and gathering its state, will send. */
-void expect_collectives(const Plan *plan, CommunicatorSpec *spec);
+/* The mean over the steps so far, its proxy's calls included. */
+double worker_calls_per_step(const Worker *worker);
+
+/* step_graph.c. Launching is false, and does nothing, where the step has to be enqueued segment by segment. */
+void step_graphs_open(Worker *worker);
+void step_graphs_close(Worker *worker);
+bool step_graphs_launch(Worker *worker, const StepState *state, bool last);
+void step_graphs_settle(Worker *worker);
+
+/* connect.c. Creates the communicator for these nets, of which each rank of this process has one. NULL on failure. */
+Communicator *connect_nets(const DeviceSet *devices, Net *const *nets, const ExchangeOptions *options, Error *error);
+Buffer collective_buffer(const Net *net, const Op *op);
+
+/* The collective that gives all workers an array of a bucket which only some of them keep current. */
+bool bucket_is_spread_by(const Bucket *bucket, Collective *collective);

@@ -70,6 +70,7 @@ TEST(options_that_cannot_work_are_refused_before_training) {
     lab_refuse(&changed, STATUS_BAD_INPUT, "--shares add up to 13, but the global batch is 12");
     lab = lab_open("input 3x8x8\nlinear out=classes\nbatchnorm\n");
     lab_set_workers(lab, 12);
+    lab->options.recipe.sync_batchnorm = SYNC_BATCHNORM_NO;
     lab_refuse(lab, STATUS_BAD_INPUT, "test.model:3: batchnorm of a single pixel needs a --batch-size above 1");
 }
 

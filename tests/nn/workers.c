@@ -3,6 +3,8 @@
 #include "base/heap.h"
 #include "tests/nn/lab.h"
 
+#include <math.h>
+
 static Lab *open_with_reference(const char *model) {
     Lab *lab = lab_open(model);
     lab->options.recipe.augment = AUGMENT_CROP | AUGMENT_FLIP;
@@ -18,9 +20,11 @@ static void check_run(Lab *lab, double share) {
 
 static void check_every_scheme(Lab *lab) {
     for (Sync sync = SYNC_AUTO; sync < SYNC_NONE; sync++)
-        for (int variant = 0; variant < 3; variant++) {
-            lab->options.exchange = (ExchangeOptions){
-                .sync = sync, .transport = variant == 1 ? TRANSPORT_HOST : TRANSPORT_AUTO, .no_overlap = variant == 2};
+        for (int variant = 0; variant < (sync == SYNC_AUTO ? 5 : 3); variant++) {
+            setenv("RINGTRAIN_COLLECTIVES", variant < 3 ? "kernels" : "copies", 1);
+            lab->options.exchange = (ExchangeOptions){.sync = sync,
+                                                      .transport = variant % 3 == 1 ? TRANSPORT_HOST : TRANSPORT_AUTO,
+                                                      .no_overlap = variant == 2};
             lab->devices.simulator_seed += lab->devices.simulator_seed != 0;
             check_run(lab, 1e-3);
         }
@@ -49,6 +53,39 @@ TEST(overlapped_buckets_give_one_workers_weights) {
     lab_set_workers(lab, 3);
     lab->devices.simulator_seed = 50;
     check_every_scheme(lab);
+}
+
+/* The running statistics are among the tensors that are compared. */
+TEST(synchronised_batchnorm_gives_one_workers_weights) {
+    Lab *lab = open_with_reference(RESIDUAL_MODEL);
+    lab_set_workers(lab, 4);
+    lab->devices.simulator_seed = 70;
+    check_every_scheme(lab);
+    CHECK(lab->facts.sync_batchnorm);
+
+    lab_set_workers(lab, 2);
+    lab->options.shares = (const int32_t[]){1, 11}, lab->options.share_count = 2;
+    check_run(lab, 1e-3);
+    lab->options.recipe.sync_batchnorm = SYNC_BATCHNORM_NO;
+    lab->options.shares = NULL;
+    double apart = lab_train(lab, NULL).final_loss;
+    CHECK(!lab->facts.sync_batchnorm);
+    lab_set_workers(lab, 1);
+    CHECK(fabs(apart - lab_train(lab, NULL).final_loss) > 1e-3);
+}
+
+TEST(a_step_is_one_graph_where_the_gpus_order_its_collectives) {
+    Lab *lab = lab_open(RESIDUAL_MODEL);
+    lab_set_workers(lab, 3);
+    lab->options.recipe.steps = 30;
+    lab->options.no_evaluation = true;
+    for (TransportChoice transport = TRANSPORT_PEER; transport <= TRANSPORT_HOST; transport++) {
+        lab->options.exchange.transport = transport;
+        double calls = lab_train(lab, NULL).driver_calls_per_step;
+        CHECK(calls >= 3 && calls < 10);
+    }
+    lab->options.exchange.sync = SYNC_RING;
+    CHECK(lab_train(lab, NULL).driver_calls_per_step > 50);
 }
 
 TEST(the_test_models_have_factors_and_several_graphs) {
