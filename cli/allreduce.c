@@ -250,6 +250,7 @@ static bool complete_settings(Settings *settings, Error *error) {
 static bool run(Invocation *invocation, Error *error) {
     Settings *settings = invocation->settings;
     DeviceSet devices;
+    settings->devices.no_peers = settings->exchange.transport == TRANSPORT_HOST;
     if (!complete_settings(settings, error) || !roster_open(&settings->devices, &devices, error)) return false;
     if (world_is_first()) banner_print_devices(&devices, stderr);
     if (settings->explain && world_is_first()) explain(&devices, &settings->output);

@@ -35,8 +35,7 @@ static size_t mailbox_bytes(int ranks) {
 static void lay_out_rank(const Mesh *mesh, MeshRank *rank, int index) {
     int ranks = mesh->world->size;
     rank->peers.rounds = arena_take(&rank->arena, FLAG_ROWS * sizeof(uint32_t));
-    if (mesh->staged) rank->landing = arena_take(&rank->arena, (size_t)ranks * mesh->piece_bytes);
-    else rank->peers.mailboxes[index] = arena_take(&rank->arena, mailbox_bytes(ranks));
+    if (!mesh->staged) rank->peers.mailboxes[index] = arena_take(&rank->arena, mailbox_bytes(ranks));
 }
 
 static bool load_kernels(const Mesh *mesh, MeshRank *rank, const Device *device, Error *error) {
@@ -49,6 +48,7 @@ static bool load_kernels(const Mesh *mesh, MeshRank *rank, const Device *device,
     sum.target_count = ranks;
     sum_launch(&list, &sum);
     sum_launch(&list, &(SumArgs){.source_count = 1, .target_count = ranks - 1});
+    sum_launch(&list, &(SumArgs){.source_count = 1, .target_count = 1});
     part_checksum_launch(&list, &(PartChecksumArgs){0});
     barrier_launch(&list, &rank->peers);
     one_shot_launch(
@@ -149,9 +149,22 @@ void mesh_barrier(Rank *me, const Mesh *mesh, bool follows_kernel) {
     program_run_sized(own->kernels, BARRIER, &own->peers, 1, follows_kernel, me->stream);
 }
 
-void mesh_launch(Rank *me, const Mesh *mesh, int kernel, const void *args, uint32_t words, bool follows_kernel) {
+/* A few blocks fill a PCIe link, and more would only hold SMs while they wait for it. */
+static uint32_t blocks_for(const Rank *me, const Mesh *mesh, uint32_t words) {
+    enum { STAGED_BLOCKS = 8 };
     uint32_t blocks = collective_blocks(me->device->target, words);
-    program_run_sized(mesh->ranks[me->index].kernels, kernel, args, blocks, follows_kernel, me->stream);
+    return mesh->staged && blocks > STAGED_BLOCKS ? STAGED_BLOCKS : blocks;
+}
+
+void mesh_copy(Rank *me, const Mesh *mesh, void *to, const void *from, uint32_t words, CUstream stream) {
+    SumArgs args = {.sources = {from}, .targets = {to}, .words = words, .source_count = 1, .target_count = 1};
+    if (words)
+        program_run_sized(mesh->ranks[me->index].kernels, COPY_ONE, &args, blocks_for(me, mesh, words), false, stream);
+}
+
+void mesh_launch(Rank *me, const Mesh *mesh, int kernel, const void *args, uint32_t words, bool follows_kernel) {
+    program_run_sized(mesh->ranks[me->index].kernels, kernel, args, blocks_for(me, mesh, words), follows_kernel,
+                      me->stream);
 }
 
 void mesh_one_shot(Rank *me, const Mesh *mesh, Buffer buffer) {

@@ -3,7 +3,7 @@
  * waits for another, so these collectives can be captured in a graph.
  *
  * A mapped mesh reaches its peers' memory directly. Without peer access the mesh is staged: the mailboxes lie in pinned
- * memory, and the data is copied through it. */
+ * memory, and kernels move the data through it, as those of NCCL's shared-memory transport do. */
 #pragma once
 
 #include "comm/group.h"
@@ -13,13 +13,12 @@
 typedef struct {
     Peers peers;
     Arena arena;
-    char *landing; /* staged: where the other ranks' pieces are uploaded to be added */
     Program *kernels;
     int one_shot_launches;
 } MeshRank;
 
 /* The launches of MeshRank.kernels. */
-enum { SUM_INTO_OWN, SUM_INTO_ALL, COPY_TO_OTHERS, CHECKSUM_CHUNKS, BARRIER, ONE_SHOT };
+enum { SUM_INTO_OWN, SUM_INTO_ALL, COPY_TO_OTHERS, COPY_ONE, CHECKSUM_CHUNKS, BARRIER, ONE_SHOT };
 
 /* Arrays that correspond, one on each rank. */
 typedef struct {
@@ -60,6 +59,10 @@ const MeshWindow *mesh_window(const Mesh *mesh, int rank, Buffer buffer);
 
 void mesh_barrier(Rank *me, const Mesh *mesh, bool follows_kernel);
 void mesh_launch(Rank *me, const Mesh *mesh, int kernel, const void *args, uint32_t words, bool follows_kernel);
+
+/* Between the GPU and pinned memory. Copy engines serve their queues in order, so a copy that waited for a barrier
+ * could hold up the very copy that the barrier waits for. A kernel has no such queue. */
+void mesh_copy(Rank *me, const Mesh *mesh, void *to, const void *from, uint32_t words, CUstream stream);
 
 /* Up to ONE_SHOT_WORDS, in one kernel. */
 void mesh_one_shot(Rank *me, const Mesh *mesh, Buffer buffer);

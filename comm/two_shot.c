@@ -51,8 +51,8 @@ static void over_mappings(Rank *me, const Mesh *mesh, Buffer buffer, Shots shots
 /* Without mappings each shot goes through pinned memory, in rounds of one piece of every chunk. Two stages take turns,
  * so that one round's downloads run beside the uploads of the round before:
  *
- *     send stream    download 0           download 1                download 2
- *     rank's stream             barrier   upload 0, sum   barrier   upload 1, sum   barrier ...
+ *     send stream      download 0           download 1           download 2
+ *     rank's stream               barrier   upload 0    barrier  upload 1    barrier ...
  *
  * Download 2 may reuse the first stage because every rank has finished upload 0 before it joins the second barrier. */
 typedef struct {
@@ -67,38 +67,30 @@ static Buffer piece_in(const Round *round, int owner) {
     return buffer_part(buffer_part(round->buffer, owner, round->mesh->world->size), round->index, round->count);
 }
 
-/* Each owner's part of a stage has room for a piece from every rank. They lie side by side, to be uploaded as one. */
-static char *stage_for(const Round *round, int owner) {
-    size_t ranks = (size_t)round->mesh->world->size;
-    return round->mesh->stages + ((size_t)round->index % 2 * ranks + (size_t)owner) * ranks * round->mesh->piece_bytes;
-}
-
-static size_t staged_offset(const Round *round, int owner, int sender) {
+/* Each owner's part of a stage has room for a piece from every rank. */
+static char *stage_for(const Round *round, int owner, int sender) {
     int ranks = round->mesh->world->size;
-    size_t piece_bytes = (size_t)round_up((int64_t)buffer_bytes(piece_in(round, owner)), VECTOR_BYTES);
-    return (size_t)((sender + ranks - owner - 1) % ranks) * piece_bytes;
+    return round->mesh->stages +
+           (size_t)((round->index % 2 * ranks + owner) * ranks + sender) * round->mesh->piece_bytes;
 }
 
-static void download(const Round *round, int owner, size_t offset) {
+static void download(const Round *round, int owner) {
+    Rank *me = round->me;
     Buffer piece = piece_in(round, owner);
-    if (piece.count == 0) return;
-    CU(cuMemcpyDtoHAsync(stage_for(round, owner) + offset, address_of(piece.data), buffer_bytes(piece),
-                         round->me->send_stream));
+    mesh_copy(me, round->mesh, stage_for(round, owner, me->index), piece.data, buffer_words(piece), me->send_stream);
 }
 
 static void download_contributions(const Round *round) {
     for (int owner = 0; owner < round->mesh->world->size; owner++)
-        if (owner != round->me->index) download(round, owner, staged_offset(round, owner, round->me->index));
+        if (owner != round->me->index) download(round, owner);
 }
 
 static void upload_and_sum(const Round *round) {
     Rank *me = round->me;
     const Mesh *mesh = round->mesh;
     int own = me->index;
-    char *landing = mesh->ranks[own].landing;
     Buffer piece = piece_in(round, own);
     if (piece.count == 0) return;
-    CU(cuMemcpyHtoDAsync(address_of(landing), stage_for(round, own), staged_offset(round, own, own), me->stream));
 
     SumArgs args = {.targets = {(uint32_t *)piece.data},
                     .words = buffer_words(piece),
@@ -106,8 +98,7 @@ static void upload_and_sum(const Round *round) {
                     .precision = mesh->precision};
     for (int term = 0; term < mesh->world->size; term++) {
         int from = rank_of_term(mesh->world, round->shots, own, term);
-        args.sources[args.source_count++] =
-            (uint32_t *)(from == own ? piece.data : landing + staged_offset(round, own, from));
+        args.sources[args.source_count++] = (uint32_t *)(from == own ? piece.data : stage_for(round, own, from));
     }
     mesh_launch(me, mesh, SUM_INTO_OWN, &args, args.words, false);
 }
@@ -115,8 +106,9 @@ static void upload_and_sum(const Round *round) {
 static void upload_chunks(const Round *round) {
     for (int owner = 0; owner < round->mesh->world->size; owner++) {
         Buffer piece = piece_in(round, owner);
-        if (owner == round->me->index || piece.count == 0) continue;
-        CU(cuMemcpyHtoDAsync(address_of(piece.data), stage_for(round, owner), buffer_bytes(piece), round->me->stream));
+        if (owner != round->me->index)
+            mesh_copy(round->me, round->mesh, piece.data, stage_for(round, owner, owner), buffer_words(piece),
+                      round->me->stream);
     }
 }
 
@@ -133,7 +125,7 @@ static void through_the_host(Rank *me, const Mesh *mesh, Buffer buffer, Shots sh
     rank_begin(me);
     for (; round.index < round.count; round.index++) {
         if (sums) download_contributions(&round);
-        else download(&round, me->index, 0);
+        else download(&round, me->index);
         rank_end(me); /* or the barrier announces pieces that have not arrived */
         mesh_barrier(me, mesh, false);
         if (round.index + 1 < round.count) rank_begin(me); /* or the next download overwrites a stage in use */
