@@ -36,8 +36,8 @@ INLINE uint32_t bundle_of_y(uint32_t channel) { return BUNDLED ? channel / BUNDL
 // [pixel of y][tap, channel of x]. `pixel_of` gives the order of the rows.
 template <typename Order> struct Patches {
     const void *x;
-    Order pixel_of;
     uint32_t bundle;
+    Order pixel_of; // last, because NVRTC 13.0 reads a member after this empty one from the kernel's arguments
 
     METHOD Place at(Line row, Line column) const {
         Pixel<Y_H, Y_W> out(pixel_of(row.number()));

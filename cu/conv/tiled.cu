@@ -8,7 +8,7 @@
 extern "C" __global__ void TILE_BOUNDS conv_forward(const ConvArgs args) {
     grid_dependency_wait();
     auto order = [](uint32_t row) { return WITH_POOL ? window_pixel<(Y_W + 1) / 2>(row / 4, row % 4) : row; };
-    Patches<decltype(order)> patches = {args.in, order, bundle_of_y(this_tile().n)};
+    Patches<decltype(order)> patches = {args.in, bundle_of_y(this_tile().n), order};
     to_epilogue(multiply<false, false>(patches, Dense<SIZE_K>{args.weights}), args.epilogue);
 }
 #endif
@@ -32,7 +32,7 @@ extern "C" __global__ void TILE_BOUNDS conv_data_gradient(const ConvArgs args) {
 extern "C" __global__ void TILE_BOUNDS conv_weight_gradient(const ConvWeightsArgs args) {
     grid_dependency_wait();
     auto order = [](uint32_t row) { return row; };
-    Patches<decltype(order)> patches = {args.x, order, bundle_of_y(this_tile().m)};
+    Patches<decltype(order)> patches = {args.x, bundle_of_y(this_tile().m), order};
     to_floats(multiply<true, true>(Dense<Y_C>{args.dy}, patches), args.gradient);
 }
 #endif
