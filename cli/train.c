@@ -198,6 +198,12 @@ static bool check_data_is_meant(const Job *job, Error *error) {
         job->weights.path);
 }
 
+/* Weights that store no conversion may have learnt from deep pixels rounded to a few levels, which their tiny standard
+ * deviation shows. They would not know the same images stretched. */
+static bool learnt_from_crushed_pixels(const WeightsFile *weights) {
+    return weights->ours && weights->conversion.version_1 && weights->normalization.std[0] < 1 / 16.0F;
+}
+
 static bool open_job(Job *job, const Settings *settings, Error *error) {
     bool resumes = settings->resume && file_exists(settings->checkpoint);
     if (!job_load_model(job, settings->init, error) || !job_name_classes(job, settings->class_names, error) ||
@@ -205,7 +211,7 @@ static bool open_job(Job *job, const Settings *settings, Error *error) {
                  : !check_data_is_meant(job, error)))
         return false;
     DataRequest request = job_data_request(job);
-    request.may_refit = !resumes;
+    request.may_refit = !resumes && !learnt_from_crushed_pixels(&job->weights);
     request.identify = settings->save || settings->checkpoint || !settings->no_evaluation;
     request.needs_validation = learning_needs_validation(&settings->learning);
     return (!resumes || checkpoint_read_selection(&job->checkpoint, &request, &job->inherited, error)) &&

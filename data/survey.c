@@ -23,11 +23,18 @@ static void note_curves(Dataset *dataset) {
                      curve->values[curve->knots - 1], curve->knots > 2 ? ", with wide gaps between them narrowed" : "");
 }
 
+static bool is_open(const DataRequest *request) {
+    return !request->test_only && (!request->conversion || request->may_refit);
+}
+
 bool survey_values(const ValueSample *sample, const DataRequest *request, bool first, Dataset *dataset, Error *error) {
-    bool open = first && !request->test_only && (!request->conversion || request->may_refit);
-    if (open) conversion_fit(&dataset->conversion, sample);
+    bool fits = first && is_open(request);
+    if (fits) conversion_fit(&dataset->conversion, sample);
     if (first) note_curves(dataset);
-    return open || conversion_check(&dataset->conversion, sample, error);
+    if (!fits && conversion_crushes(&dataset->conversion, sample))
+        dataset_note(dataset, "some images use little of the model's range, 0 to %g, and will look nearly flat to it",
+                     sample->white);
+    return fits || conversion_check(&dataset->conversion, sample, error);
 }
 
 /* One file's part of the sample: some pixels, then the least and the greatest value of each channel. */
@@ -47,7 +54,7 @@ static bool may_be_deep(const char *path) {
 
 /* Values that are not finite mean "no data", and count as the channel's least. */
 static ValueSample sample_raster(const Raster *raster, size_t wanted, uint64_t key) {
-    int32_t colours = raster_colours(raster), channels = colours <= NORMALIZED_CHANNELS ? colours : 1;
+    int32_t colours = raster_colours(raster), channels = colours > 1 && colours <= NORMALIZED_CHANNELS ? colours : 1;
     size_t area = (size_t)raster->shape.h * raster->shape.w, count = (size_t)larger((int64_t)wanted / channels, 1);
     ValueSample part = {NEW(double, (count + 2) * channels), count + 2, channels, raster->white};
     double *least = part.values + count * channels, *most = least + channels;
@@ -63,7 +70,7 @@ static ValueSample sample_raster(const Raster *raster, size_t wanted, uint64_t k
         if (least[c] > most[c]) least[c] = most[c] = 0;
     for (size_t i = 0; i < count * channels; i++) {
         size_t pixel = random_draw(key, i / channels) % area;
-        float value = raster->deep[pixel * raster->shape.c + i % colours];
+        float value = raster->deep[pixel * raster->shape.c + i % larger(colours, 1)];
         part.values[i] = isfinite(value) ? value : least[i % channels];
     }
     return part;
@@ -81,19 +88,30 @@ static void survey_file(int index, void *shared) {
     raster_free(&raster);
 }
 
-/* Where the files differ in their channels, all values count as one channel. */
+/* Where the files differ in their channels, all values count as one channel. Of the files' extremes only the furthest
+ * are kept, since so many would pass for a real share of the pixels. */
 static ValueSample join_parts(const Survey *survey) {
+    const ValueSample *end = survey->parts + survey->files;
     ValueSample whole = {0};
     size_t count = 0;
-    for (const ValueSample *part = survey->parts; part < survey->parts + survey->files; part++) {
+    for (const ValueSample *part = survey->parts; part < end; part++) {
         if (!part->values) continue;
-        size_t added = part->pixels * part->channels;
-        whole.values = heap_resize(whole.values, count + added, sizeof(double));
-        memcpy(whole.values + count, part->values, added * sizeof(double));
         whole.channels = count == 0 || whole.channels == part->channels ? part->channels : 1;
         whole.white = fmax(whole.white, part->white);
-        count += added;
-        whole.pixels = count / whole.channels;
+        count += (part->pixels - 2) * part->channels;
+    }
+    if (whole.channels == 0) return whole;
+    whole.pixels = count / whole.channels + 2;
+    double *next = whole.values = NEW(double, whole.pixels *whole.channels), *least = next + count,
+           *most = least + whole.channels;
+    for (int c = 0; c < whole.channels; c++) least[c] = INFINITY, most[c] = -INFINITY;
+    for (const ValueSample *part = survey->parts; part < end; part++) {
+        size_t own = part->values ? (part->pixels - 2) * part->channels : 0;
+        for (size_t i = 0; i < own; i++) *next++ = part->values[i];
+        for (int c = 0; part->values && c < part->channels; c++) {
+            least[c % whole.channels] = fmin(least[c % whole.channels], part->values[own + c]);
+            most[c % whole.channels] = fmax(most[c % whole.channels], part->values[own + part->channels + c]);
+        }
         free(part->values);
     }
     return whole;
@@ -103,8 +121,10 @@ bool survey_files(const DataRequest *request, Dataset *dataset, Error *error) {
     bool first = true, fine = true;
     for (int i = 0; i < SPLITS && fine; i++) {
         const Split *split = dataset_split(dataset, i);
-        if (!split->originals.paths || split->stored == 0 || (!first && !dataset->conversion.curve_count)) continue;
-        Survey survey = {split, (int32_t)smaller(split->stored, first ? SURVEYED_FILES : CHECKED_FILES), NULL};
+        bool unused = request->test_only && dataset->test.count > 0 && split != &dataset->test;
+        if (!split->originals.paths || split->stored == 0 || unused) continue;
+        Survey survey = {
+            split, (int32_t)smaller(split->stored, first && is_open(request) ? SURVEYED_FILES : CHECKED_FILES), NULL};
         survey.parts = NEW(ValueSample, survey.files);
         parallel_for(survey.files, survey_file, &survey);
         ValueSample sample = join_parts(&survey);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/heap.h"
+#include "base/text.h"
 #include "nn/layers/layer.h"
 #include "runtime/embedded.h"
 
@@ -28,10 +29,12 @@ char *model_builtin_names(void) {
 
 static bool load_file(const char *path, Model *model, Error *error) {
     size_t size_bytes;
-    char *text = file_read(path, MAX_TEXT_BYTES, &size_bytes, error);
-    if (!text) return false;
-    bool good = strlen(text) == size_bytes ? model_parse(path, text, model, error)
-                                           : fail(error, "%s: a model is plain text in UTF-8, and this is not", path);
+    char *bytes = file_read(path, MAX_TEXT_BYTES, &size_bytes, error);
+    if (!bytes) return false;
+    char *text = text_decode(bytes, size_bytes, error);
+    bool good =
+        text ? model_parse(path, text, model, error) : fail(error, "%s: a model is plain text, and this is not", path);
+    free(bytes);
     free(text);
     return good;
 }

@@ -39,6 +39,7 @@ typedef struct {
 typedef struct {
     ImageIndex images;
     int places;
+    bool only_folders; /* --labels has said what the labels are, so only their images are looked for */
 } Search;
 
 static void finding_free(Finding *finding) {
@@ -71,17 +72,19 @@ static void merge(Finding *finding, Finding *other) {
         *other = former;
     }
     Match match = other->best.match >= MATCH_LIKELY ? finding->best.match : other->best.match;
-    add_rival(finding, &other->best.place, other->best.format, match);
+    bool only_text = other->best.format == &csv_format && match < finding->best.match; /* such as a list of names */
+    if (!only_text) add_rival(finding, &other->best.place, other->best.format, match);
     finding_free(other);
 }
 
 /* One set is often shipped in several forms, so only class folders and a file of arrays are rivals in earnest. */
-static void match_formats(Finding *finding) {
+static void match_formats(Finding *finding, bool only_folders) {
     Candidate *best = &finding->best;
     Match matches[COUNT_OF(formats)], of_folders = MATCH_NONE;
     for (int i = 0; i < COUNT_OF(formats); i++) {
-        matches[i] = formats[i] == &label_table_format && of_folders >= MATCH_LIKELY ? MATCH_NONE
-                                                                                     : formats[i]->match(&best->place);
+        bool excluded = formats[i] == &label_table_format && of_folders >= MATCH_LIKELY;
+        matches[i] =
+            excluded || (only_folders && formats[i] != &folders_format) ? MATCH_NONE : formats[i]->match(&best->place);
         if (formats[i] == &folders_format) of_folders = matches[i];
         if (matches[i] > best->match) best->match = matches[i], best->format = formats[i];
     }
@@ -102,12 +105,12 @@ static bool is_clear(const Finding *finding) { return finding->best.match > find
  * found here, and counts only where that is weak. Uses up `below`. */
 static void weigh_below(Finding *here, Finding *below) {
     bool folders = below->best.format == &folders_format && below->best.match == MATCH_SURE;
-    if (here->best.format == &label_table_format && !(folders && is_clear(below))) finding_free(below);
-    else if (!here->best.match || here->best.format == &label_table_format) {
+    bool table = here->best.format == &label_table_format;
+    if (!here->best.match || (table && folders && is_clear(below))) {
         finding_free(here);
         *here = *below;
-    } else if (folders || (here->best.match == MATCH_WEAK && below->best.match > MATCH_WEAK)) {
-        if (here->best.match == MATCH_LIKELY && folders) here->best.match = MATCH_WEAK;
+    } else if (!table && (folders || (here->best.match == MATCH_WEAK && below->best.match > MATCH_WEAK))) {
+        if (here->best.match == MATCH_LIKELY) here->best.match = MATCH_WEAK;
         merge(here, below);
     } else finding_free(below);
 }
@@ -118,7 +121,7 @@ static bool search_from(const char *path, const Place *parent, int depth, Search
     const Place *place = &finding->best.place;
     search->places++;
     if (!place_open(path, parent, &search->images, &finding->best.place, error)) return false;
-    match_formats(finding);
+    match_formats(finding, search->only_folders);
     if ((finding->best.format == &folders_format && finding->best.match > MATCH_WEAK) || depth == SEARCH_DEPTH)
         return true;
 
@@ -185,16 +188,17 @@ static bool find(const DataRequest *request, Search *search, Finding *finding, E
     }
     if (access(path, R_OK) != 0) return fail(error, "cannot read %s: %s%s", path, strerror(errno), suggestion.advice);
 
-    search->images.tables_unwanted = request->labels != NULL;
+    search->only_folders = request->labels != NULL;
     if (!search_from(path, NULL, 0, search, finding, error)) return false;
     if (request->labels && strcmp(request->labels, NO_LABEL_TABLE) != 0)
         return settle_on_table(request, search, finding, error);
     if (!finding->best.match) return refuse_unknown(path, error);
     if (is_clear(finding)) return true;
     char *best = describe(&finding->best.place, finding->best.format);
-    error_set(error, STATUS_BAD_INPUT,
-              "found more than one data set, %s and %s; give --data one of them, or move the other away", best,
-              finding->rival);
+    bool folders = finding->best.format == &folders_format, rival_folders = strstr(finding->rival, folders_format.name);
+    error_set(error, STATUS_BAD_INPUT, "found more than one data set, %s and %s; give --data one of them%s", best,
+              finding->rival,
+              folders != rival_folders ? ", or add --labels " NO_LABEL_TABLE " to take the class folders" : "");
     free(best);
     return false;
 }

@@ -68,7 +68,8 @@ typedef struct {
 
 static Survey survey_folders(const Entries *folders) {
     Survey survey = {0};
-    for (const Entry *folder = folders->items; folder < folders->items + folders->count; folder++) {
+    for (int i = 0; i < folders->count; i++) {
+        const Entry *folder = &folders->items[i];
         if (!has_images(folder->path, 0, GLANCE_DEPTH)) continue;
         if (survey.count++ < 2) *(survey.first ? &survey.second : &survey.first) = folder;
         bool split = may_be_split(folder);
@@ -103,7 +104,8 @@ static Layout layout_with_training_split(const Survey *survey, Error *error) {
 /* images/cat/ beside docs/, or part1/cat/ beside part2/cat/: the classes may well lie one level further down. */
 static const Entry *find_heap_of_classes(const Place *place, const Survey *survey) {
     const Entries *folders = &place->listing.folders;
-    for (const Entry *folder = folders->items; folder < folders->items + folders->count; folder++) {
+    for (int i = 0; i < folders->count; i++) {
+        const Entry *folder = &folders->items[i];
         const Entry *other = folder == survey->first ? survey->second : survey->first;
         bool generic = name_has_only(folder->name, "images imgs photos pictures data dataset raw") &&
                        folder_is_container(folder->name);

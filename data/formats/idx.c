@@ -91,7 +91,7 @@ static bool cast_files(const Entries *files, const Entry *chosen, ArraySet *set,
         if (!is_idx(file)) continue;
         SetName own = set_name(file), wanted = named ? set_name(named) : own;
         if (chosen && strcmp(own.text, wanted.text) != 0) continue;
-        if (!strstr(own.text, wanted.text) && !strstr(wanted.text, own.text))
+        if (named && !strstr(own.text, wanted.text) && !strstr(wanted.text, own.text))
             return fail(error, "%s and %s are of different sets; give --data one file of the set that you want",
                         named->path, file->path);
         if (!chosen && *own.text) named = file;

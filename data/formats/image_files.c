@@ -9,7 +9,7 @@
 #include "base/heap.h"
 #include "base/phrase.h"
 #include "data/formats/folders.h"
-#include "data/formats/verdict.h"
+#include "data/formats/label_table.h"
 
 #include <string.h>
 
@@ -293,7 +293,7 @@ static bool read_without_folders(const Place *place, const DataRequest *request,
 /* A table of pixels may have a column of file names too, so some of the images must exist. */
 static Match match_tables(const Place *place) {
     bool found = false;
-    for (int i = place->inherited_tables; i < place->tables.count && !found && !place->images->tables_unwanted; i++) {
+    for (int i = place->inherited_tables; i < place->tables.count && !found; i++) {
         LabelTable table;
         Error ignored;
         found = label_table_open(&place->tables.items[i], place->images, false, true, &table, &ignored);

@@ -15,7 +15,6 @@ typedef struct {
 /* Starts as {.given = PATH}. A file stands for its folder. */
 typedef struct {
     const char *given;
-    bool tables_unwanted; /* the person has said which table to use, if any, so nobody should look for one */
     bool built;
     IndexedImage *items; /* sorted by key */
     int32_t count;

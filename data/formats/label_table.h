@@ -27,6 +27,20 @@ typedef struct {
 /* After columns_find_labels(). An image that is listed again must have the same label, or adds one if it may. */
 bool label_table_gather(const LabelTable *table, Gathering *gathering, Error *error);
 
+/* Of several tables' verdicts, the latest in this list counts. */
+typedef enum {
+    TABLE_IS_ELSEWHERE, /* it lists images outside the class folders, such as those for validation */
+    TABLE_AGREES,       /* or is about something else: the folders are the classes */
+    TABLE_DECIDES,      /* the folders are no classes */
+    TABLE_CONFLICTS,    /* either may be meant, and `error` says how to choose */
+} Verdict;
+
+/* Decides between a table and class folders. `folders` holds the samples of the class folders. */
+Verdict verdict_on(LabelTable *table, const Gathering *folders, Error *error);
+
+/* Whether --labels names a file. */
+bool table_is_given(const DataRequest *request);
+
 /* ImageNet's val.txt gives each class as its place among the sorted class folders. Replaces such labels by the names.
  */
 void imagenet_name_numbers(Samples *samples);

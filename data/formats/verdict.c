@@ -1,7 +1,8 @@
-#include "data/formats/verdict.h"
-
+/* A table and class folders can both claim to label the same images. This decides between them, from how each of the
+ * two groups a sample of the table's rows. */
 #include "base/heap.h"
 #include "data/formats/folders.h"
+#include "data/formats/label_table.h"
 
 #include <string.h>
 

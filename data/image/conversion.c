@@ -56,10 +56,11 @@ static double widest_allowed(const double edges[SPANS + 1], double *narrowed) {
     for (int i = 0; i < SPANS; i++) widths[i] = edges[i + 1] - edges[i];
     qsort(widths, SPANS, sizeof(double), ascending);
     for (int i = 0; i < SPANS - MAX_GAPS; i++) rest += widths[i];
-    for (int gaps = MAX_GAPS; gaps > 0; rest += widths[SPANS - gaps--]) {
+    for (int gaps = MAX_GAPS; gaps > 0; gaps--) {
         double limit = rest * (LEVELS - CRUSHED_LEVELS) / CRUSHED_LEVELS / gaps;
         *narrowed = rest * (LEVELS - RESTORED_LEVELS) / RESTORED_LEVELS / gaps;
         if (rest > 0 && widths[SPANS - gaps] > limit) return limit;
+        rest += widths[SPANS - gaps];
     }
     return INFINITY;
 }
@@ -150,10 +151,20 @@ void conversion_fit(PixelConversion *conversion, const ValueSample *sample) {
 }
 
 bool conversion_check(const PixelConversion *conversion, const ValueSample *sample, Error *error) {
-    if (!conversion->curve_count || match_curves(conversion, sample).clipped <= 0.5) return true;
-    const Curve *curve = &conversion->curves[0];
-    return fail(error, "most of its pixels lie outside %g to %g, the range of the training images", curve->values[0],
-                curve->values[curve->knots - 1]);
+    PixelConversion usual = {.curve_count = 1, .curves = {{2, {0, sample->white * 255.5 / 255}, {0, 255}}}};
+    const PixelConversion *used = conversion->curve_count ? conversion : &usual;
+    return match_curves(used, sample).clipped <= 0.5 ||
+           fail(error, "most of its pixels lie outside %g to %g, the range that the model is trained on",
+                used->curves[0].values[0],
+                conversion->curve_count ? used->curves[0].values[used->curves[0].knots - 1] : sample->white);
+}
+
+bool conversion_crushes(const PixelConversion *conversion, const ValueSample *sample) {
+    Sorted all = sort_values(sample, -1);
+    bool crushes = !conversion->curve_count && level_span(conversion, all, 0, sample->white) < CRUSHED_LEVELS * 2 &&
+                   !rounds_without_loss(all, sample->white);
+    free(all.values);
+    return crushes;
 }
 
 char *conversion_to_text(const PixelConversion *conversion) {

@@ -45,6 +45,9 @@ void conversion_fit(PixelConversion *conversion, const ValueSample *sample);
 /* Fails if most of the sample's information would be lost: then trained weights were given another kind of data. */
 bool conversion_check(const PixelConversion *conversion, const ValueSample *sample, Error *error);
 
+/* Whether the usual scale is in use, and rounds the sample to a few levels. */
+bool conversion_crushes(const PixelConversion *conversion, const ValueSample *sample);
+
 /* `white` is as in a ValueSample. NaN gives 0. */
 uint8_t conversion_level(const PixelConversion *conversion, double value, int channel, double white);
 

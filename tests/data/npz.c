@@ -145,6 +145,8 @@ TEST(a_stray_npz_does_not_hide_class_folders) {
         check_note(open_set(places[i][0], SHAPE), "a.npz");
         write_npz(places[i][1], PLAIN, KERAS);
         check_refused(places[i][0], SHAPE, "more than one data set");
+        CHECK_CONTAINS(open_request((DataRequest){.path = places[i][0], .shape = SHAPE, .labels = "none"})->format,
+                       "class folders");
         remove(places[i][1]);
     }
 }
@@ -152,7 +154,7 @@ TEST(a_stray_npz_does_not_hide_class_folders) {
 TEST(npz_faults_are_named) {
     write_npz("a.npz", (Style){.type = "<f4", .scale = -1}, KERAS);
     check_request_refused((DataRequest){.path = "a.npz", .shape = SHAPE, .test_only = true},
-                          "x_test.npy: its pixels run from -");
+                          "x_test.npy: most of its pixels lie outside 0 to");
     write_npz("a.npz", (Style){.type = "<f4", .scale = 1e300}, KERAS);
     check_refused("a.npz", SHAPE, "x_train.npy: image 0 has the value inf");
     write_npz("a.npz", (Style){.type = "<U1", .scale = 1}, KERAS);
