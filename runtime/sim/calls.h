@@ -37,6 +37,7 @@ CUresult refuse(CUresult result, const char *format, ...) PRINTF_LIKE(2);
 /* Replaces NULL by the current context's default stream, and refuses one that is no longer usable. */
 CUresult stream_resolve(Stream **stream);
 Stream *stream_new(Context *context);
+void count_streams(Context *context, int change);
 
 /* Whether kernels of `context` may touch the memory of `other`. */
 bool context_reaches(const Context *context, const Context *other);

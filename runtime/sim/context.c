@@ -97,6 +97,7 @@ CUresult sim_cuCtxDestroy(CUcontext context) {
     TRY(check_context(context));
     queues_drain(context);
     memory_free_all(context);
+    count_streams(context, -context->live_streams);
     context->destroyed = true;
     if (host_thread()->context == context) host_thread()->context = NULL;
     return CUDA_SUCCESS;

@@ -10,6 +10,16 @@ static const double KERNEL_LATENCY = 2e-6, COPY_LATENCY = 2e-6, STAGED_LATENCY =
 /* The share of a route's rate that is left where the driver goes through buffers of its own. */
 static const double STAGED_EFFICIENCY = 0.8, PAGEABLE_EFFICIENCY = 0.5;
 
+/* A record or a wait costs the host this share of a launch. Part of every call is spent under a lock of the driver's,
+ * at which the threads of a host queue: the locked shares are in launches too. */
+static const double EVENT_SHARE = 0.07, LOCKED_SHARES[] = {[CALL_LAUNCH] = 0.45, [CALL_EVENT] = 0.09};
+
+double cost_of_call(CallKind kind, int card) {
+    int threads = host_thread()->is_main ? 1 : sim.working_contexts[machine_host(sim.machine, card)];
+    double alone = kind == CALL_EVENT ? EVENT_SHARE : 1, queued = threads > 1 ? threads * LOCKED_SHARES[kind] : 0;
+    return sim.machine->launch_seconds * fmax(alone, queued);
+}
+
 static void add_load(Cost *cost, int resource, double seconds) {
     if (seconds <= 0) return;
     int i = 0;

@@ -60,8 +60,7 @@ bool host_await(Mark mark, double seconds) {
 bool host_sees(Mark mark) { return mark_reached(mark, visible_reader()) && host_await(mark, INFINITY); }
 
 void host_end_enqueue(Stream *stream, CallKind kind) {
-    (void)kind;
-    if (sim.virtual_time) host_thread()->clock += sim.machine->launch_seconds;
+    if (sim.virtual_time) host_thread()->clock += cost_of_call(kind, stream->context->card);
     if (!sim.seed && !stream->executing && queue_ready(stream, EXECUTED)) executors_wake();
     if (stream->first_stuck) return;
     if (sim.seed && !sim.timing_only && adversary_is_eager())

@@ -106,6 +106,7 @@ void clock_run(void);
 /* The share of its speed that a card has at this moment. */
 double throttle_now(int card);
 
+double cost_of_call(CallKind kind, int card); /* to the thread that makes it */
 void cost_of(const Op *op, int card, Cost *cost);
 
 /* Sets each flow's pace, so that no resource is asked for more than it has. */

@@ -103,6 +103,7 @@ bool sim_open(const SimRequest *request, const Provider **opened, Error *error) 
     sim.seed = request->seed ? request->seed : (uint64_t)seed;
     sim.failing_call = failing_call;
     sim.running_threads = 1;
+    host_thread()->is_main = true;
     for (int i = 0; i < machine->gpu_count; i++)
         if (machine->gpus[i].memory_bytes == 0)
             machine->gpus[i].memory_bytes = sim.timing_only ? UNLIMITED_MEMORY_BYTES : DEFAULT_MEMORY_BYTES;

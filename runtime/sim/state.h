@@ -141,6 +141,7 @@ struct CUevent_st {
 struct CUctx_st {
     int card;
     uint64_t order, stream_count;
+    int live_streams; /* besides the default one */
     bool destroyed;
     CUresult sticky_error;
     Stream *default_stream;
@@ -166,6 +167,7 @@ typedef struct {
     uint64_t seed;
     int64_t calls, failing_call;
     uint64_t context_counts[MAX_GPUS];
+    int working_contexts[MAX_GPUS];  /* those with streams, by host. Each stands for a thread that calls the driver */
     double received_bytes[MAX_GPUS]; /* through peer mappings */
 
     Stream **active; /* those with anything queued, sorted by order */
@@ -183,6 +185,7 @@ extern Simulator sim;
 typedef struct {
     Context *context;
     double clock;        /* virtual: it runs ahead of the machine's by the cost of what the thread has enqueued */
+    bool is_main;        /* it opened the simulator, and calls the driver while the workers do not */
     const Event *polled; /* by its last call, in vain */
     const Part *pins_on; /* the socket for what it pins. NULL: as the current GPU is described */
 } HostThread;

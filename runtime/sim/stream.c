@@ -27,12 +27,20 @@ static CUresult resolve_uncaptured(Stream **stream) {
     return refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured");
 }
 
+void count_streams(Context *context, int change) {
+    int *working = &sim.working_contexts[machine_host(sim.machine, context->card)];
+    *working -= context->live_streams > 0;
+    context->live_streams += change;
+    *working += context->live_streams > 0;
+}
+
 CUresult sim_cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority) {
     (void)priority;
     BEGIN_CALL(CURRENT_CONTEXT);
     if (flags != CU_STREAM_NON_BLOCKING)
         return refuse(CUDA_ERROR_INVALID_VALUE, "only non-blocking streams are simulated");
     *stream = stream_new(host_thread()->context);
+    count_streams(host_thread()->context, 1);
     return CUDA_SUCCESS;
 }
 
@@ -42,6 +50,7 @@ CUresult sim_cuStreamDestroy(CUstream stream) {
     if (!stream) return CUDA_ERROR_INVALID_HANDLE;
     TRY(resolve_uncaptured(&stream));
     stream->destroyed = true;
+    count_streams(stream->context, -1);
     return CUDA_SUCCESS;
 }
 

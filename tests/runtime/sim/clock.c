@@ -115,8 +115,42 @@ TEST(a_copy_that_starts_beside_a_kernel_can_be_slower) {
 
 TEST(a_slow_host_starves_its_gpu) {
     rig_open_machine("launch-cost 5ms\nsocket\n gpu gen3x16\n", (DeviceRequest){0});
-    CHECK_SECONDS(time_kernels(0, 3), 4 * 5e-3);
+    CHECK_SECONDS(time_kernels(0, 3), (3 + 0.07) * 5e-3);
     rig_close();
+}
+
+typedef struct {
+    bool records;
+    int32_t *value;
+    double seconds;
+} Call;
+
+static void time_call(const Device *device, void *shared) {
+    Call *call = shared;
+    if (device->index != 0) return;
+    CUevent event = event_create();
+    CU(cuEventRecord(event, rig.streams[0]));
+    double start = provider->now();
+    if (call->records) CU(cuEventRecord(event, rig.streams[0]));
+    else add(0, call->value, call->value, 1, rig.streams[0]);
+    call->seconds = provider->now() - start;
+}
+
+static double seconds_of_calls(int gpus, bool records) {
+    char text[512] = "launch-cost 3us\nsocket\n", *end = text + strlen(text);
+    for (int i = 0; i < gpus; i++) end = stpcpy(end, " gpu gen3x16\n");
+    rig_open_machine(text, (DeviceRequest){0});
+    Call call = {.records = records, .value = device_value(0, 7)};
+    devices_run(&rig.devices, time_call, &call);
+    rig_close();
+    return call.seconds;
+}
+
+TEST(calls_cost_more_when_many_threads_make_them) {
+    CHECK_NEAR(seconds_of_calls(1, false), 3e-6, 1e-9);
+    CHECK_NEAR(seconds_of_calls(8, false), 11e-6, 1e-6);
+    CHECK_NEAR(seconds_of_calls(1, true), 0.2e-6, 0.02e-6);
+    CHECK_NEAR(seconds_of_calls(8, true), 2.2e-6, 0.1e-6);
 }
 
 typedef struct {
