@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "base/memory.h"
 #include "cu/input.h"
+#include "data/preview.h"
 #include "runtime/watchdog.h"
 
 #include <math.h>
@@ -104,11 +105,12 @@ static void take_device_pools(ImageCache *cache, const CacheSpec *spec, double *
     cache->plan.device_share = images / fmax(wanted, 1);
 }
 
-/* Its pages are only taken as they are filled. An array that needs no fitting is in host memory already. */
+/* Its pages are only taken as they are filled. An array that needs no fitting is in host memory already, or
+ * mapped, which the system caches. */
 static void take_host_pool(ImageCache *cache, double room_bytes) {
     const Split *split = cache->split;
     CachePlan *plan = &cache->plan;
-    if (!split->originals.paths && image_shapes_equal(split->originals.shape, split->shape)) return;
+    if (split_is_plain_array(split)) return;
     double all_bytes = (double)split->stored * (double)input_slot_stride(split->slot_bytes);
     double wanted_share = plan->copies ? 1 : 1 - plan->device_share;
     plan->host_share = fmin(wanted_share, room_bytes / all_bytes);

@@ -141,8 +141,9 @@ static void read_row(Prefetcher *prefetcher, Queued *item, int32_t number) {
 
     pthread_mutex_lock(&prefetcher->lock);
     prefetcher->sharers -= shares;
-    prefetcher->read_seconds += read_seconds;
-    prefetcher->busy_seconds += shares ? read_seconds : wall_seconds() - started;
+    double seconds = shares ? read_seconds : wall_seconds() - started;
+    prefetcher->read_seconds += split_is_plain_array(split) ? seconds : read_seconds;
+    prefetcher->busy_seconds += seconds;
     if (fine || number > item->failed_row) return;
     item->failed_row = number;
     item->batch.failed = true;

@@ -10,6 +10,11 @@ void preview_take(Split *split);
 /* The mean and the deviation are taken over so many bytes of fitted images, which the CPU decodes at the start. */
 enum { STATISTICS_SAMPLE_BYTES = 192 << 20 };
 
+/* Its images are bytes of the model's shape already, so fetching one is only reading it. */
+static inline bool split_is_plain_array(const Split *split) {
+    return !split->originals.paths && image_shapes_equal(split->originals.shape, split->shape);
+}
+
 /* Whether the split is best fitted now and kept on every GPU, instead of being streamed. */
 bool preview_favors_keeping(const Split *split, bool takes_statistics);
 

@@ -102,3 +102,10 @@ bool decoding_measure(const Device *device, const Split *split, int32_t rows, do
     rates->gpu_share = (double)gpu.on_device.images / (double)gpu.images;
     return true;
 }
+
+DecodingCost decoding_cost(const Split *split) {
+    /* In bytes of file a second: the GPU's decoder, a core that feeds it, and a core that decodes. */
+    const double gpu_rate = 16e9, feeding_rate = 1.5e9, cpu_rate = 37e6;
+    double bytes = (double)split->preview.mean_file_bytes, share = split->preview.baseline_share;
+    return (DecodingCost){share * bytes / gpu_rate, share * bytes / feeding_rate + (1 - share) * bytes / cpu_rate};
+}

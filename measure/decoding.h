@@ -18,3 +18,11 @@ typedef struct {
 /* The split is streamed from files. Each part takes about `seconds`, in batches of `rows`. Enters the device. */
 bool decoding_measure(const Device *device, const Split *split, int32_t rows, double seconds, DecodingRates *rates,
                       Error *error);
+
+/* For a forecast: what an image costs while it is not cached, by the rates of an H100 and of one core of its host. Both
+ * are 0 for a split without baseline JPEGs, whose decoders' rates are not known. */
+typedef struct {
+    double gpu_seconds, core_seconds;
+} DecodingCost;
+
+DecodingCost decoding_cost(const Split *split);

@@ -63,13 +63,21 @@ static bool add_photo(Photos *photos, const char *path, Extent input, Fit fit, b
     return true;
 }
 
-/* Ends at a page that traps, and starts as rubbish. It lasts until the test ends. */
+enum { GUARD_BYTES = 1 << 16 };
+
+/* Memory that ends at a page that traps, and starts as rubbish. */
 static uint8_t *guarded(size_t bytes, size_t alignment) {
-    enum { PAGE = 1 << 16 };
-    size_t size = (size_t)round_up((int64_t)bytes, (int64_t)alignment), pages = (size_t)round_up((int64_t)size, PAGE);
-    uint8_t *memory = mmap(NULL, pages + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(memory != MAP_FAILED && mprotect(memory + PAGE, pages, PROT_READ | PROT_WRITE) == 0);
-    return memset(memory + PAGE + pages - size, 0xfb, size);
+    size_t size = (size_t)round_up((int64_t)bytes, (int64_t)alignment),
+           pages = (size_t)round_up((int64_t)size, GUARD_BYTES);
+    uint8_t *memory = mmap(NULL, pages + GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(memory != MAP_FAILED && mprotect(memory, pages, PROT_READ | PROT_WRITE) == 0);
+    return memset(memory + pages - size, 0xfb, size);
+}
+
+static void release_guarded(const uint8_t *memory, size_t bytes) {
+    size_t pages = (size_t)round_up((int64_t)bytes, GUARD_BYTES);
+    const uint8_t *end = (const uint8_t *)round_up((intptr_t)(memory + bytes), JPEG_ALIGNMENT);
+    CHECK(munmap((void *)(end - pages), pages + GUARD_BYTES) == 0);
 }
 
 static void decode_on_host(Photos *photos, Tier tier) {
@@ -89,6 +97,9 @@ static void decode_on_host(Photos *photos, Tier tier) {
     for (int i = 0; i < photos->count; i++) {
         photos->items[i].verdict = verdicts[i];
         memcpy(photos->items[i].got, jobs[i].out, out_bytes(photos, &jobs[i]));
+        release_guarded(jobs[i].file, jobs[i].file_bytes);
+        release_guarded(jobs[i].work, jobs[i].work_bytes);
+        release_guarded(jobs[i].out, out_bytes(photos, &jobs[i]));
     }
     launch_list_free(&list);
     free(verdicts);
