@@ -13,7 +13,7 @@ typedef float Lanes __attribute__((vector_size(LANES * sizeof(float))));
 typedef struct {
     int32_t outputs, taps;
     int32_t *firsts;
-    float *weights;
+    Weight *weights;
 } Taps;
 
 Filter filter_plan(int32_t size, int32_t scaled, int32_t kept, bool bicubic) {
@@ -31,7 +31,7 @@ bool resize_changes_nothing(const Resize *resize) {
 }
 
 static Taps taps_create(Filter filter) {
-    Taps taps = {filter.kept, filter.taps, NEW(int32_t, filter.kept), NEW(float, (size_t)filter.kept *filter.taps)};
+    Taps taps = {filter.kept, filter.taps, NEW(int32_t, filter.kept), NEW(Weight, (size_t)filter.kept * filter.taps)};
     for (int32_t i = 0; i < filter.kept; i++)
         taps.firsts[i] = filter_weights(filter, i, taps.weights + (size_t)i * filter.taps);
     return taps;
@@ -51,11 +51,12 @@ static inline void sum_across(Taps across, int32_t taps, int32_t channels, const
                               float *restrict sums) {
     for (int32_t x = 0; x < across.outputs; x++)
         for (int32_t c = 0; c < channels; c += LANES) {
-            const float *from = row + across.firsts[x] * channels + c, *weights = across.weights + (size_t)x * taps;
+            const float *from = row + across.firsts[x] * channels + c;
+            const Weight *weights = across.weights + (size_t)x * taps;
             Lanes sum = {0}, pixel;
             for (int32_t tap = 0; tap < taps; tap++, from += channels) {
                 memcpy(&pixel, from, sizeof pixel);
-                sum += weights[tap] * pixel;
+                sum += weights[tap].real * pixel;
             }
             memcpy(sums + x * channels + c, &sum, sizeof sum);
         }
@@ -73,10 +74,31 @@ static void filter_across(Taps across, int32_t channels, const float *row, float
 static void filter_down(Taps down, int32_t y, const uint8_t *restrict rows, size_t length, float *restrict sums) {
     memset(sums, 0, length * sizeof *sums);
     for (int32_t tap = 0; tap < down.taps; tap++, rows += length) {
-        float weight = down.weights[(size_t)y * down.taps + tap];
+        float weight = down.weights[(size_t)y * down.taps + tap].real;
         if (weight == 0) continue;
         for (size_t i = 0; i < length; i++) sums[i] += weight * (float)rows[i];
     }
+}
+
+static void fixed_across(Taps across, int32_t channels, const uint8_t *restrict row, uint8_t *restrict out) {
+    for (int32_t x = 0; x < across.outputs; x++)
+        for (int32_t c = 0; c < channels; c++) {
+            const uint8_t *from = row + across.firsts[x] * channels + c;
+            const Weight *weights = across.weights + (size_t)x * across.taps;
+            int32_t sum = 0;
+            for (int32_t tap = 0; tap < across.taps; tap++) sum += weights[tap].fixed * from[tap * channels];
+            *out++ = filter_round_fixed(sum);
+        }
+}
+
+static void fixed_down(Taps down, int32_t y, const uint8_t *restrict rows, size_t length, uint8_t *restrict out) {
+    int32_t *sums = NEW(int32_t, length);
+    for (int32_t tap = 0; tap < down.taps; tap++, rows += length) {
+        int32_t weight = down.weights[(size_t)y * down.taps + tap].fixed;
+        for (size_t i = 0; i < length; i++) sums[i] += weight * rows[i];
+    }
+    for (size_t i = 0; i < length; i++) out[i] = filter_round_fixed(sums[i]);
+    free(sums);
 }
 
 void resize_reference(const Resize *resize, int32_t channels, const uint8_t *pixels, uint8_t *out) {
@@ -88,6 +110,10 @@ void resize_reference(const Resize *resize, int32_t channels, const uint8_t *pix
 
     for (int32_t y = top; y < bottom; y++) {
         const uint8_t *bytes = pixels + y * in_length;
+        if (resize->across.fixed_point) {
+            fixed_across(across, channels, bytes, narrowed + (y - top) * length);
+            continue;
+        }
         for (size_t i = 0; i < in_length; i++) row[i] = bytes[i];
         filter_across(across, channels, row, sums);
         round_row(sums, length, narrowed + (y - top) * length);
@@ -97,7 +123,12 @@ void resize_reference(const Resize *resize, int32_t channels, const uint8_t *pix
     if (spare.h || spare.w) memset(out, 0, canvas.h * pitch);
     out += spare.h / 2 * pitch + (size_t)(spare.w / 2) * channels;
     for (int32_t y = 0; y < down.outputs; y++) {
-        filter_down(down, y, narrowed + (down.firsts[y] - top) * length, length, sums);
+        const uint8_t *rows = narrowed + (down.firsts[y] - top) * length;
+        if (resize->down.fixed_point) {
+            fixed_down(down, y, rows, length, out + y * pitch);
+            continue;
+        }
+        filter_down(down, y, rows, length, sums);
         round_row(sums, length, out + y * pitch);
     }
     free(narrowed);

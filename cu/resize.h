@@ -2,7 +2,9 @@
  * as the image shrinks, rounded to bytes. Weights that were trained elsewhere then see the pixels they expect.
  *
  * The CPU (cu/resize.c) and the GPU (cu/jpeg/resize.cu) must give the same bytes. So both take the weights from here,
- * add the taps in the same order, and round every product by itself instead of fusing it into the sum. */
+ * add the taps in the same order, and round every product by itself instead of fusing it into the sum.
+ * Sums in floats are within a level of Pillow's. Sums in its own fixed point equal them, which published weights
+ * notice. */
 #pragma once
 
 #include "cu/input.h"
@@ -12,7 +14,15 @@ typedef struct {
     int32_t size, scaled, kept, skipped;
     int32_t taps; /* inputs to an output */
     bool bicubic; /* else bilinear */
+    bool fixed_point;
 } Filter;
+
+typedef union {
+    float real;
+    int32_t fixed; /* with FRACTION_BITS */
+} Weight;
+
+enum { FRACTION_BITS = 22, FIXED_HALF = 1 << (FRACTION_BITS - 1) };
 
 /* The kept pixels go into the centre of a canvas, which is black around them. */
 typedef struct {
@@ -44,21 +54,31 @@ SHARED_INLINE double filter_curve(bool bicubic, double x) {
 }
 
 /* Writes the weights of kept output number `index`, and returns the input that the first is for. */
-SHARED_INLINE int32_t filter_weights(Filter filter, int32_t index, float *weights) {
+SHARED_INLINE int32_t filter_weights(Filter filter, int32_t index, Weight *weights) {
     double centre = unfused_double_product(filter.skipped + index + 0.5, (double)filter.size / filter.scaled);
     double unit = filter_unit(filter), start = centre - (filter.bicubic ? unit + unit : unit) + 0.5;
     int32_t last = filter.size - filter.taps, first = start < 0 ? 0 : start > last ? last : (int32_t)start;
     float total = 0;
-    for (int32_t tap = 0; tap < filter.taps; tap++)
-        total += weights[tap] = (float)filter_curve(filter.bicubic, (first + tap + 0.5 - centre) / unit);
-    for (int32_t tap = 0; tap < filter.taps; tap++) weights[tap] /= total;
+    double precise_total = 0;
+    for (int32_t tap = 0; tap < filter.taps; tap++) {
+        double height = filter_curve(filter.bicubic, (first + tap + 0.5 - centre) / unit);
+        total += weights[tap].real = (float)height;
+        precise_total += height;
+    }
+    for (int32_t tap = 0; tap < filter.taps && !filter.fixed_point; tap++) weights[tap].real /= total;
+    for (int32_t tap = 0; tap < filter.taps && filter.fixed_point; tap++) {
+        double share = filter_curve(filter.bicubic, (first + tap + 0.5 - centre) / unit) / precise_total;
+        weights[tap].fixed = (int32_t)(share * (1 << FRACTION_BITS) + (share < 0 ? -0.5 : 0.5));
+    }
     return first;
 }
 
+SHARED_INLINE uint32_t clamp_to_byte(int32_t level) { return level < 0 ? 0 : level > 255 ? 255 : level; }
+
 /* A bicubic sum can overshoot. */
-SHARED_INLINE uint8_t filter_round(float sum) {
-    int32_t level = (int32_t)(sum + 0.5F);
-    return (uint8_t)(level < 0 ? 0 : level > 255 ? 255 : level);
+SHARED_INLINE uint8_t filter_round(float sum) { return (uint8_t)clamp_to_byte((int32_t)(sum + 0.5F)); }
+SHARED_INLINE uint8_t filter_round_fixed(int32_t sum) {
+    return (uint8_t)clamp_to_byte((sum + FIXED_HALF) >> FRACTION_BITS);
 }
 
 /* A colour image is turned grey before it is resized: by ITU-R 601's weights, 0.299, 0.587 and 0.114, in 16 bits. */

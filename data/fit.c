@@ -55,6 +55,7 @@ static Extent scaled_extent(FitMode mode, Extent image, Extent frame) {
 
 static Filter plan_axis(Fit fit, int32_t size, int32_t scaled, int32_t canvas) {
     Filter filter = filter_plan(size, scaled, within(scaled, 1, canvas), fit.interpolation == INTERPOLATE_BICUBIC);
+    filter.fixed_point = fit.crop_share > 0; /* without one, the pixels stay those that saved weights were trained on */
     if (fit.crop_rounding == CROP_DOWN) filter.skipped = (scaled - filter.kept) / 2;
     return filter;
 }

@@ -1,9 +1,8 @@
 /* A JPEG is a series of segments: 0xff, a marker, a length of two bytes that counts itself, and the contents. The
  * scan's header comes last, and the coded blocks follow it. */
-#include "data/jpeg_header.h"
-
 #include "data/bytes.h"
 #include "data/image/raster.h"
+#include "data/preview.h"
 
 enum {
     BASELINE_FRAME = 0xc0,
@@ -152,7 +151,7 @@ static bool size_component(JpegComponent *component, Extent stored, Extent mcu, 
 }
 
 static bool size_image(const Header *header, int32_t least_side, JpegJob *job) {
-    Extent stored = {(int32_t)bytes_big(header->frame + 1, 2), (int32_t)bytes_big(header->frame + 3, 2)}, mcu = {0};
+    Extent stored = {(int32_t)bytes_big(header->frame + 1, 2), (int32_t)bytes_big(header->frame + 3, 2)}, mcu = {1, 1};
     if (smaller(stored.h, stored.w) < 1 || larger(stored.h, stored.w) > MAX_SIDE ||
         (int64_t)stored.h * stored.w > MAX_IMAGE_PIXELS)
         return false;

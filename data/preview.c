@@ -4,7 +4,6 @@
 #include "base/heap.h"
 #include "base/parallel.h"
 #include "data/image/raster.h"
-#include "data/jpeg_header.h"
 
 #include <math.h>
 

@@ -1,4 +1,5 @@
-/* A look at a few of a split's images, which sizes the decoder's memory and tells what the fit will cut off. */
+/* A look at a few of a split's images, which decides who decodes them, sizes the decoder's memory, and tells what
+ * the fit will cut off. */
 #pragma once
 
 #include "cu/jpeg/jpeg.h"
@@ -20,6 +21,11 @@ bool preview_favors_keeping(const Split *split, bool takes_statistics);
 
 /* Whether such a device is to decode the split's baseline JPEGs. Where kernels run on the CPU, libjpeg is faster. */
 bool preview_uses_gpu(const Split *split, Target target);
+
+/* data/jpeg_header.c. Fills in what the header says, for an image that is reduced as image_decode() would for
+ * `least_side`. False, without a message, unless this is a plain baseline JPEG in grey or YCbCr: everything else is for
+ * the CPU to decode or refuse. */
+bool jpeg_header_read(const uint8_t *bytes, size_t size, int32_t least_side, JpegJob *job);
 
 /* Whether the GPU can decode these bytes of one of the split's files. If so, `job` lacks only its three pointers. */
 bool preview_plan_jpeg(const Split *split, const uint8_t *bytes, size_t size, JpegJob *job);

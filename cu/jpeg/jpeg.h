@@ -90,5 +90,5 @@ bool jpeg_lay_out(JpegJob *job);
 /* The launches may run with any other arguments that have the same channels and no larger a count. */
 void jpeg_launch(LaunchList *list, const JpegArgs *args);
 
-void jpeg_reference(const void *args);
+void jpeg_reference(const void *arguments); /* JpegArgs */
 #endif

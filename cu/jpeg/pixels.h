@@ -67,8 +67,6 @@ SHARED_INLINE void inverse_dct(int side, const int32_t in[8], int shift, int32_t
     }
 }
 
-SHARED_INLINE uint32_t clamp_to_byte(int32_t level) { return level < 0 ? 0 : level > 255 ? 255 : level; }
-
 /* Columns first, keeping two bits of fraction, and then rows. False if a sample is too far out of range. */
 SHARED_INLINE bool block_transform(int side, const short *coefficients, int stride, uint8_t *plane, uint32_t pitch) {
     int32_t rows[8][8], in[8], out[8];

@@ -8,19 +8,29 @@
 enum Axis { ACROSS, DOWN };
 
 SHARED_INLINE int32_t *firsts_of(const JpegJob &job, Axis axis) { return (int32_t *)(job.work + job.firsts_at[axis]); }
-SHARED_INLINE float *weights_of(const JpegJob &job, Axis axis) { return (float *)(job.work + job.weights_at[axis]); }
+SHARED_INLINE Weight *weights_of(const JpegJob &job, Axis axis) { return (Weight *)(job.work + job.weights_at[axis]); }
 SHARED_INLINE uint32_t *narrowed_of(const JpegJob &job) { return (uint32_t *)(job.work + job.narrowed_at); }
 
-// The weighted sum of `taps` pixels that lie `stride` apart.
-SHARED_INLINE uint32_t filter_pixel(const uint32_t *pixels, uint32_t stride, const float *weights, int32_t taps) {
-    float sums[CHANNELS] = {};
-    for (int32_t tap = 0; tap < taps; tap++, pixels += stride) {
-        const uint32_t pixel = *pixels;
-        for (int c = 0; c < CHANNELS; c++) sums[c] += unfused_product(weights[tap], (float)(pixel >> 8 * c & 255));
-    }
+// The weighted sum of a filter's pixels, which lie `stride` apart.
+template <bool FIXED>
+SHARED_INLINE uint32_t sum_pixels(const uint32_t *pixels, uint32_t stride, const Weight *weights, int32_t taps) {
+    Weight sums[CHANNELS] = {};
+    for (int32_t tap = 0; tap < taps; tap++, pixels += stride)
+        for (int c = 0; c < CHANNELS; c++) {
+            const int32_t level = *pixels >> 8 * c & 255;
+            if (FIXED) sums[c].fixed += weights[tap].fixed * level;
+            else sums[c].real += unfused_product(weights[tap].real, (float)level);
+        }
     uint32_t result = 0;
-    for (int c = 0; c < CHANNELS; c++) result |= filter_round(sums[c]) << 8 * c;
+    for (int c = 0; c < CHANNELS; c++)
+        result |= (FIXED ? filter_round_fixed(sums[c].fixed) : filter_round(sums[c].real)) << 8 * c;
     return result;
+}
+
+SHARED_INLINE uint32_t filter_pixel(const uint32_t *pixels, uint32_t stride, const Weight *weights,
+                                    const Filter &filter) {
+    return filter.fixed_point ? sum_pixels<true>(pixels, stride, weights, filter.taps)
+                              : sum_pixels<false>(pixels, stride, weights, filter.taps);
 }
 
 #ifdef ENTRY_jpeg_filters
@@ -57,10 +67,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) jpeg_across(const JpegArgs
         __syncthreads();
         for (int32_t x = threadIdx.x; x < across.kept; x += THREADS) {
             const uint32_t *from = pixels + firsts[x] - left;
-            const float *weights = weights_of(job, ACROSS) + x * across.taps;
+            const Weight *weights = weights_of(job, ACROSS) + x * across.taps;
             for (int32_t row = 0; row < rows; row++)
-                narrowed_of(job)[(y + row) * across.kept + x] =
-                    filter_pixel(from + row * width, 1, weights, across.taps);
+                narrowed_of(job)[(y + row) * across.kept + x] = filter_pixel(from + row * width, 1, weights, across);
         }
         __syncthreads();
     }
@@ -80,11 +89,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) jpeg_down(const JpegArgs a
     for (uint32_t y = warp; y < (uint32_t)canvas.h; y += warps) {
         const bool inside = y - top < (uint32_t)down.kept;
         const uint32_t *from = narrowed_of(job) + (inside ? firsts_of(job, DOWN)[y - top] * width : 0);
-        const float *weights = weights_of(job, DOWN) + (inside ? (y - top) * down.taps : 0);
+        const Weight *weights = weights_of(job, DOWN) + (inside ? (y - top) * down.taps : 0);
         uint8_t *out = job.out + y * canvas.w * CHANNELS;
         for (uint32_t x = threadIdx.x % 32; x < (uint32_t)canvas.w; x += 32) {
-            uint32_t pixel =
-                inside && x - left < width ? filter_pixel(from + (x - left), width, weights, down.taps) : 0;
+            uint32_t pixel = inside && x - left < width ? filter_pixel(from + (x - left), width, weights, down) : 0;
             for (int c = 0; c < CHANNELS; c++) out[x * CHANNELS + c] = (uint8_t)(pixel >> 8 * c);
         }
     }

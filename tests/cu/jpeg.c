@@ -213,6 +213,7 @@ static void check_cases(Decoder *decoder, int32_t channels, int count, int most_
         int32_t side = (int32_t)larger(smaller(whole.h, whole.w) * 2 >> pick(&key, 6), 2);
         Fit fit = {.mode = pick(&key, 3)};
         fit.interpolation = pick(&key, 2);
+        fit.crop_share = pick(&key, 3) ? 0 : 0.9;
         Extent input = {side, side - pick(&key, 2)};
         CHECK(add_photo(&photos, path, input, fit, pick(&key, 2), true));
         free(path);

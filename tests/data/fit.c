@@ -68,6 +68,21 @@ TEST(each_fit_scales_and_crops_as_documented) {
     check_fit((Fit){FIT_STRETCH, .crop_share = 0.875}, false, wide, (Extent){256, 256}, input);
 }
 
+TEST(with_a_crop_share_the_pixels_are_pillows) {
+    static const uint8_t pillows[2][25] = {{53,  147, 143, 190, 113, 128, 169, 186, 188, 135, 120, 163, 158,
+                                            147, 97,  156, 139, 99,  143, 135, 70,  112, 124, 107, 115},
+                                           {45,  151, 142, 198, 111, 129, 171, 192, 195, 137, 120, 167, 164,
+                                            147, 88,  163, 138, 84,  150, 142, 62,  107, 127, 105, 115}};
+    uint8_t pixels[64], got[25];
+    for (int i = 0; i < 64; i++) pixels[i] = (uint8_t)(i * i * 37 + i * 11);
+    for (Interpolation filter = INTERPOLATE_BILINEAR; filter <= INTERPOLATE_BICUBIC; filter++) {
+        Fitting fitting = fitting_plan((Fit){.interpolation = filter, .crop_share = 1}, (Extent){5, 5}, true, false);
+        Resize resize = fitting_resize(&fitting, (Extent){8, 8});
+        resize_reference(&resize, 1, pixels, got);
+        CHECK(memcmp(got, pillows[filter], sizeof got) == 0);
+    }
+}
+
 TEST(padding_keeps_the_edges_between_black_bars) {
     const uint8_t wide[] = {1, 2, 3, 4, 5, 6, 7, 8}, want[] = {0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 0, 0, 0, 0};
     uint8_t got[sizeof want];
