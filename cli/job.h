@@ -22,6 +22,7 @@ typedef struct {
     Model model;
     Dataset dataset;
     DeviceSet devices;
+    bool fine_tunes; /* with the recipe of cli/flags/fine_tuning.h */
     bool has_weights, has_model, has_dataset, has_devices;
 } Job;
 

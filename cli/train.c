@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 
 #include "base/file.h"
+#include "cli/flags/fine_tuning.h"
 #include "cli/flags/groups.h"
 #include "cli/flags/learning.h"
 #include "cli/interrupt.h"
@@ -123,6 +124,7 @@ static TrainOptions train_options(const Job *job, const Settings *settings) {
     wanted.init_classes = (ClassNames){job->weights.class_names, job->weights.class_count};
     wanted.inherited = job->checkpoint.path ? &job->inherited : &job->weights.seen;
     wanted.class_metrics = true;
+    wanted.reuse_features = !job->dataset.built_in && !settings->profile; /* those two are for timing the whole model */
     wanted.save = settings->save;
     wanted.checkpoint = settings->checkpoint;
     wanted.checkpoint_every = settings->checkpoint_every;
@@ -210,12 +212,15 @@ static bool open_job(Job *job, const Settings *settings, Error *error) {
         (resumes ? !weights_file_open(settings->checkpoint, &job->checkpoint, error)
                  : !check_data_is_meant(job, error)))
         return false;
+    fine_tuning_begin(job);
     DataRequest request = job_data_request(job);
     request.may_refit = !resumes && !learnt_from_crushed_pixels(&job->weights);
     request.identify = settings->save || settings->checkpoint || !settings->no_evaluation;
     request.needs_validation = learning_needs_validation(&settings->learning);
-    return (!resumes || checkpoint_read_selection(&job->checkpoint, &request, &job->inherited, error)) &&
-           job_open_for(job, &request, &settings->devices, error) && learning_complete(&settings->learning, job, error);
+    if (resumes && !checkpoint_read_selection(&job->checkpoint, &request, &job->inherited, error)) return false;
+    if (!job_open_for(job, &request, &settings->devices, error)) return false;
+    fine_tuning_complete(job);
+    return learning_complete(&settings->learning, job, error);
 }
 
 static bool run(Invocation *invocation, Error *error) {
@@ -224,7 +229,8 @@ static bool run(Invocation *invocation, Error *error) {
     Job job = {.invocation = invocation, .flags = &settings->job};
     SharedFile init = {0}, names = {0}, checkpoint = {0};
     FileLock lock = {0};
-    if (settings->save || settings->checkpoint) signal(SIGPIPE, SIG_IGN); /* the run outlives its `head` or `tee` */
+    if (settings->save || settings->checkpoint || settings->page || settings->log)
+        signal(SIGPIPE, SIG_IGN); /* the run outlives its `head` or `tee` */
     bool done = check_files(settings, &lock, error) && share_file(&settings->init, &init, error) &&
                 (!settings->resume || share_file(&settings->checkpoint, &checkpoint, error)) &&
                 share_file(&settings->class_names, &names, error) && open_job(&job, settings, error) &&
@@ -243,8 +249,8 @@ static const Example examples[] = {
     {"train", "LeNet on drawn digits, on every GPU or on two simulated ones"},
     {"train --data mnist --save lenet.safetensors", "LeNet on the MNIST files in a folder"},
     {"train --model vgg16 --data synthetic --batch-size 64 --steps 100", "How fast is this machine?"},
-    {"train --model resnet18 --init imagenet.safetensors --data photos --lr 0.01 --epochs 5 --save mine.safetensors",
-     "Fine-tune on photos/train/CLASS/*"},
+    {"train --init efficientnet_b0.ra_in1k --data photos --save mine.safetensors",
+     "Fine-tune a hub's model on photos/CLASS/*"},
     {"train --model resnet9 --data cifar10 --checkpoint run.ckpt --resume", "A run that survives being killed"},
     {0},
 };

@@ -92,6 +92,7 @@ typedef struct {
     /* The rest is for data/. */
     int32_t stored; /* distinct images: sample i shows image i % stored */
     int32_t *labels;
+    bool holds_features;        /* its slots are rows for cu/features.h, and no images */
     ImageId *ids;               /* NULL unless they were needed */
     Originals originals;        /* released once `slots` holds the images */
     PixelConversion conversion; /* for image files; arrays were converted as they were read */

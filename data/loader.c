@@ -3,6 +3,7 @@
 #include "data/loader.h"
 
 #include "base/heap.h"
+#include "cu/features.h"
 #include "data/feed.h"
 #include "runtime/stream.h"
 
@@ -46,6 +47,12 @@ void loader_lay_out(Loader *loader, Arena *arena) {
 
 void loader_launch(const Loader *loader, LaunchList *list, const StepState *step, void *images, int32_t *labels) {
     const LoaderSpec *spec = &loader->spec;
+    if (spec->split->holds_features) {
+        features_launch(list, &(FeaturesArgs){(const void *)loader->slots, loader->labels, spec->split->count,
+                                              spec->split->slot_bytes / (int32_t)sizeof(uint64_t), spec->layout.rows,
+                                              spec->shuffle, step, images, labels});
+        return;
+    }
     input_launch(list, &(InputArgs){
                            .pixels = loader->slots,
                            .labels = loader->labels,

@@ -105,88 +105,105 @@ void replicas_free(Replicas *replicas) {
     }
 }
 
+/* A pass over a whole split, which may leave a row of bytes for each image: its features, or else its predictions. */
 typedef struct {
     const Replicas *replicas;
-    Scoring scoring;
-    int32_t global_batch;
-    size_t worker_rows;      /* how many rows a worker has in `predictions` */
-    Prediction *predictions; /* [workers][steps][most_rows][top] */
-    StepMetrics metrics[MAX_DEVICES];
-} ScoringRun;
+    const Split *split;
+    int workers;
+    size_t row_bytes;
 
-static Prediction *predictions_of(const ScoringRun *run, int rank, int64_t first_sample) {
-    size_t row =
-        (size_t)rank * run->worker_rows + (size_t)(first_sample / run->global_batch * run->replicas->most_rows);
-    return run->predictions + row * (size_t)run->scoring.top;
+    int32_t global_batch;
+    size_t worker_bytes;
+    uint8_t *rows; /* [workers][steps][most_rows][row_bytes] */
+    StepMetrics metrics[MAX_DEVICES];
+} SplitRun;
+
+static uint8_t *rows_of(const SplitRun *run, int rank, int64_t first_sample) {
+    size_t row = (size_t)(first_sample / run->global_batch * run->replicas->most_rows);
+    return run->rows + (size_t)rank * run->worker_bytes + row * run->row_bytes;
 }
 
-static void fetch_predictions(const Net *net, const Pass *pass, int32_t rows, int top, Prediction *predictions) {
+static void fetch_rows(const Net *net, const Pass *pass, size_t count, size_t row_bytes, void *rows) {
     Binding binding = net_binding(net, pass);
-    size_t outputs = (size_t)net->spec.model->outputs;
-    float *probabilities = NEW(float, (size_t)rows *outputs);
+    if (binding.graph->features) {
+        stream_download(net->stream, rows, bound(&binding, binding.graph->features), count * row_bytes);
+        return;
+    }
+    size_t outputs = (size_t)net->spec.model->outputs, top = row_bytes / sizeof(Prediction);
+    float *probabilities = NEW(float, count *outputs);
     stream_download(net->stream, probabilities, bound(&binding, binding.graph->probabilities),
-                    (size_t)rows * outputs * sizeof(float));
-    for (size_t row = 0; row < (size_t)rows; row++)
-        predictions_choose(probabilities + row * outputs, (int)outputs, top, predictions + row * (size_t)top);
+                    count * outputs * sizeof(float));
+    for (size_t row = 0; row < count; row++)
+        predictions_choose(probabilities + row * outputs, (int)outputs, (int)top, (Prediction *)rows + row * top);
     free(probabilities);
 }
 
-static void evaluate_shards(const Device *device, void *shared) {
-    ScoringRun *run = shared;
-    const Scoring *scoring = &run->scoring;
+static void run_shards(const Device *device, void *shared) {
+    SplitRun *run = shared;
     int rank = device->index;
-    if (rank >= scoring->workers) return;
+    if (rank >= run->workers) return;
     Net *net = run->replicas->nets[rank];
-    const Pass *pass = scoring->split == net->spec.validation ? &net->validation : &net->test;
+    const Pass *pass = run->split == net->spec.validation ? &net->validation : &net->test;
 
-    for (int64_t first = 0; first < scoring->split->count; first += run->global_batch) {
-        StepState state = shard_state(run->replicas->shards[rank], run->global_batch, first, scoring->split->count);
+    for (int64_t first = 0; first < run->split->count; first += run->global_batch) {
+        StepState state = shard_state(run->replicas->shards[rank], run->global_batch, first, run->split->count);
         if (!state.samples) break;
         net_begin(net, pass, &state);
         net_compute(net, pass);
-        if (scoring->top) fetch_predictions(net, pass, state.samples, scoring->top, predictions_of(run, rank, first));
+        if (run->row_bytes) fetch_rows(net, pass, (size_t)state.samples, run->row_bytes, rows_of(run, rank, first));
     }
     stream_download(net->stream, &run->metrics[rank], net->metrics, sizeof(StepMetrics));
     CU(cuMemsetD8Async(address_of(net->metrics), 0, sizeof(StepMetrics), net->stream));
 }
 
 /* From each worker's own order into the split's. */
-static Prediction *gather_predictions(const ScoringRun *run) {
-    size_t top = (size_t)run->scoring.top;
-    int32_t samples = run->scoring.split->count;
-    roster_gather(run->replicas->devices, run->predictions, run->worker_rows * top * sizeof(Prediction));
-    Prediction *ordered = NEW(Prediction, (size_t)samples * top);
+static void *gather_rows(const SplitRun *run) {
+    int32_t samples = run->split->count;
+    roster_gather(run->replicas->devices, run->rows, run->worker_bytes);
+    uint8_t *ordered = heap_alloc((size_t)samples, run->row_bytes);
     for (int64_t first = 0; first < samples; first += run->global_batch)
-        for (int rank = 0; rank < run->scoring.workers; rank++) {
+        for (int rank = 0; rank < run->workers; rank++) {
             StepState state = shard_state(run->replicas->shards[rank], run->global_batch, first, samples);
             if (!state.samples) break;
-            memcpy(ordered + (size_t)(first + state.first_position) * top, predictions_of(run, rank, first),
-                   (size_t)state.samples * top * sizeof *ordered);
+            memcpy(ordered + (size_t)(first + state.first_position) * run->row_bytes, rows_of(run, rank, first),
+                   (size_t)state.samples * run->row_bytes);
         }
     return ordered;
 }
 
-Evaluation replicas_evaluate(const Replicas *replicas, const Scoring *scoring) {
-    const NetSpec *spec = &replicas_first_net(replicas)->spec;
-    const Split *split = scoring->split;
-    Shard last = replicas->shards[scoring->workers - 1];
-    ScoringRun run = {.replicas = replicas, .scoring = *scoring, .global_batch = last.first + last.rows};
-    if (scoring->classes) run.scoring.top = spec->label_sets ? scoring->classes : (int)larger(scoring->top, 1);
-    run.worker_rows = (size_t)(divide_up(split->count, run.global_batch) * replicas->most_rows);
-    run.predictions = NEW(Prediction, (size_t)replicas->devices->count * run.worker_rows * (size_t)run.scoring.top);
-    devices_run(replicas->devices, evaluate_shards, &run);
+/* Takes a run with its first four fields set. Returns the rows, for free(), or NULL if they have no bytes. */
+static void *run_split(SplitRun *run) {
+    const Replicas *replicas = run->replicas;
+    Shard last = replicas->shards[run->workers - 1];
+    run->global_batch = last.first + last.rows;
+    run->worker_bytes =
+        (size_t)(divide_up(run->split->count, run->global_batch) * replicas->most_rows) * run->row_bytes;
+    run->rows = heap_alloc((size_t)replicas->devices->count, run->worker_bytes);
+    devices_run(replicas->devices, run_shards, run);
+    roster_gather(replicas->devices, run->metrics, sizeof *run->metrics);
+    void *ordered = run->row_bytes ? gather_rows(run) : NULL;
+    free(run->rows);
+    return ordered;
+}
 
-    roster_gather(replicas->devices, run.metrics, sizeof *run.metrics);
+uint8_t *replicas_features(const Replicas *replicas, const Split *split, size_t row_bytes) {
+    return run_split(&(SplitRun){replicas, split, replicas->devices->count, .row_bytes = row_bytes});
+}
+
+Evaluation replicas_evaluate(const Replicas *replicas, const Scoring *scoring) {
+    const uint8_t *label_sets = replicas_first_net(replicas)->spec.label_sets;
+    const Split *split = scoring->split;
+    Evaluation result = evaluation_none();
+    result.top = !scoring->classes ? scoring->top : label_sets ? scoring->classes : (int)larger(scoring->top, 1);
+    SplitRun run = {replicas, split, scoring->workers, .row_bytes = (size_t)result.top * sizeof(Prediction)};
+    result.predictions = run_split(&run);
+
     Tally total = {0};
     for (int rank = 0; rank < scoring->workers; rank++) tally_add(&total, run.metrics[rank].tally);
-    Evaluation result = evaluation_none();
     result.samples = total.samples;
     result.loss = total.loss / (double)total.samples;
     result.accuracy = (double)total.correct / (double)total.samples;
-    result.top = run.scoring.top;
-    if (result.top) result.predictions = gather_predictions(&run);
     if (scoring->classes)
-        evaluation_add_classes(&result, &(Answers){split->labels, split->stored, scoring->classes, spec->label_sets});
-    free(run.predictions);
+        evaluation_add_classes(&result, &(Answers){split->labels, split->stored, scoring->classes, label_sets});
     return result;
 }

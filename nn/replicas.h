@@ -34,5 +34,8 @@ typedef struct {
     int classes;        /* if not 0, adds metrics for each class, and the predictions that those need */
 } Scoring;
 
+/* Of nets whose graphs end in features: those of each image of their validation or test split, for free(). */
+uint8_t *replicas_features(const Replicas *replicas, const Split *split, size_t row_bytes);
+
 /* Runs a pass over its whole split. Every process gets the whole result. */
 Evaluation replicas_evaluate(const Replicas *replicas, const Scoring *scoring);

@@ -29,7 +29,8 @@ typedef struct {
     Precision precision;
     ExchangeOptions exchange;
     bool no_fusion;
-    bool no_evaluation; /* for timing */
+    bool reuse_features; /* frozen layers may run once for each image, and not in every step */
+    bool no_evaluation;  /* for timing */
 
     bool balance;          /* measure the workers, and share the global batch by their speed */
     const int32_t *shares; /* or share it so: `share_count` numbers, one per worker, that add up to it */
@@ -48,6 +49,7 @@ typedef struct {
     /* May be NULL. Called one at a time, from any thread. Progress comes every few steps, so it must be quick. */
     void (*on_progress)(const ProgressReport *progress, void *listener);
     void (*on_epoch)(const EpochReport *report, void *listener);
+    void (*on_features)(void *listener); /* from trainer_create(), before the frozen layers run */
     void *listener;
 } TrainOptions;
 
@@ -62,6 +64,8 @@ typedef struct {
     int32_t dropped_samples;  /* from each epoch, with its last batch */
     size_t device_bytes;      /* of the worker that needs most */
     CachePlan caches[SPLITS]; /* all zero for a split that has none */
+    int feature_layer;        /* the last of the layers that ran only once, or 0 */
+    double feature_seconds;
 } TrainFacts;
 
 typedef struct {

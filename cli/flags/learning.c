@@ -15,7 +15,7 @@ static bool parse_later(const Option *option, const char *text, void *field, Err
 static const Option learning_table[] = {
     {"keep", "last|best",
      "End on the last weights, or on those of the epoch with the best balanced accuracy on the validation split. "
-     "Default: last, or best with --patience",
+     "Default: best with --patience, or in fine-tuning on a set with val and test splits; else last",
      FIELD(LearningFlags, keep)},
     {"patience", "N", "End after this many epochs without a better one", FIELD(LearningFlags, patience), RANGE(1, 1e6)},
     {"class-weights", "balanced|X,X...",

@@ -40,10 +40,17 @@ static void on_epoch(const EpochReport *epoch, void *listener) {
     fprintf(stderr, "  %s\n", duration(epoch->seconds).text);
 }
 
+/* It comes before the banner, and on a CPU it takes a while. */
+static void on_features(void *listener) {
+    (void)listener;
+    fprintf(stderr, "Running the frozen layers once over each image\n");
+}
+
 void train_report_listen(TrainReport *report, TrainOptions *options) {
     report->options = options;
     options->on_progress = on_progress;
     options->on_epoch = on_epoch;
+    options->on_features = on_features;
     options->listener = report;
 }
 
@@ -66,10 +73,11 @@ static void print_batch(const TrainFacts *facts, const TrainOptions *options, in
     else banner_line(file, "", "BatchNorm's statistics are per worker, so its groups are these shares");
 }
 
-static void print_recipe(const Recipe *recipe, FILE *file) {
+static void print_recipe(const Recipe *recipe, bool fine_tunes, FILE *file) {
     static const char *const schedules[] = {"", ", cosine schedule", ", step schedule"};
     const Optimizer *optimizer = &recipe->optimizer;
     banner_start(file, "recipe");
+    if (fine_tunes) fputs("fine-tuning: ", file);
     fprintf(file, "%s, lr %g", optimizer->adamw ? "AdamW" : "SGD", recipe->learning_rate);
     if (optimizer->momentum)
         fprintf(file, ", %smomentum %g", optimizer->nesterov ? "Nesterov " : "", optimizer->momentum);
@@ -86,6 +94,15 @@ static void print_recipe(const Recipe *recipe, FILE *file) {
     if (recipe->mixing.mixup) fprintf(file, ", mixup %g", recipe->mixing.mixup);
     if (recipe->mixing.cutmix) fprintf(file, ", cutmix %g", recipe->mixing.cutmix);
     fputc('\n', file);
+
+    char update[512] = "";
+    if (recipe->freeze && *recipe->freeze) PHRASE_ADD(update, ", ", "frozen: %s", recipe->freeze);
+    if (recipe->backbone_rate_scale != 1) PHRASE_ADD(update, ", ", "backbone lr x %g", recipe->backbone_rate_scale);
+    if (optimizer->weight_decay && recipe->decay == DECAY_MATRICES) PHRASE_ADD(update, ", ", "only matrices decay");
+    if (recipe->clip_norm) PHRASE_ADD(update, ", ", "gradient clipped to %g", recipe->clip_norm);
+    if (recipe->accumulate > 1) PHRASE_ADD(update, ", ", "%d batches accumulated", recipe->accumulate);
+    if (optimizer->ema_decay) PHRASE_ADD(update, ", ", "EMA %g", optimizer->ema_decay);
+    if (*update) banner_line(file, "", "%s", update);
 }
 
 static void print_start(const TrainReport *report, FILE *file) {
@@ -111,11 +128,14 @@ void train_report_print_banner(const TrainReport *report, FILE *file) {
     classes_print_counts(&job->dataset, file);
     print_batch(facts, report->options, job->devices.count, file);
     if (job->devices.count > 1) banner_line(file, "exchange", "%s", facts->exchange);
-    print_recipe(&report->options->recipe, file);
+    print_recipe(&report->options->recipe, job->fine_tunes, file);
     banner_line(file, "length", "%s step%s in %d epoch%s", grouped(facts->steps).text, plural(facts->steps),
                 facts->epochs, plural(facts->epochs));
     banner_line(file, "memory", "%s per worker", in_bytes((double)facts->device_bytes).text);
     print_start(report, file);
+    if (facts->feature_layer)
+        banner_line(file, "features", "the layers up to %s ran once for each image, in %s; steps run only the others",
+                    layer_label(&job->model.layers[facts->feature_layer]).text, duration(facts->feature_seconds).text);
 }
 
 void train_report_begin(TrainReport *report) {

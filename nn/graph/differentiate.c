@@ -9,13 +9,15 @@
 TensorId add_forward_pass(Graph *graph) {
     const Model *model = graph->model;
     TensorId *results = NEW(TensorId, (size_t)model->layer_count);
-    for (int i = 0; i < model->layer_count; i++) {
+    int first = graph->spec.first_layer,
+        last = graph->spec.last_layer ? graph->spec.last_layer : model->layer_count - 1;
+    for (int i = first; i <= last; i++) {
         const Layer *layer = graph->layer = &model->layers[i];
         TensorId inputs[MAX_LAYER_INPUTS] = {0};
         for (int j = 0; j < layer->input_count; j++) inputs[j] = results[layer->inputs[j]];
-        results[i] = layer->type->build(graph, layer, inputs);
+        results[i] = (i == first ? &input_layer : layer->type)->build(graph, layer, inputs);
     }
-    TensorId logits = results[model->layer_count - 1];
+    TensorId logits = results[last];
     free(results);
     return logits;
 }
@@ -55,6 +57,17 @@ void add_loss(Graph *graph, TensorId logits) {
                              .inputs = {[LOGITS] = logits, [LABELS] = graph->labels},
                              .outputs = {[D_LOGITS] = gradient, [PROBABILITIES] = graph->probabilities}});
     graph->tensors[logits].gradient = gradient;
+}
+
+static void lower_nothing(LaunchList *list, const Binding *binding, const Op *op) {
+    (void)list, (void)binding, (void)op;
+}
+
+/* A reader, so that the result is stored and stays for the host to fetch. */
+void keep_features(Graph *graph, TensorId features) {
+    static const OpType keep_op = {"keep", .inputs = {"features"}, .lower = lower_nothing, .no_epilogue = true};
+    graph->features = features;
+    graph_append(graph, (Op){.type = &keep_op, .inputs = {features}});
 }
 
 void add_backward_pass(Graph *graph) {

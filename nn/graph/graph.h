@@ -118,6 +118,8 @@ typedef struct {
     Precision precision;
     bool training, no_fusion;
     bool probabilities; /* keep each row's */
+    int first_layer;    /* if not 0, the loader has that layer's results, and only the layers after it run */
+    int last_layer;     /* if not 0, the graph ends in that layer's result, `features`, and has no loss */
     float label_smoothing;
 } GraphSpec;
 
@@ -133,7 +135,7 @@ struct Graph {
 
     TensorId state[ARRAY_COUNT], rounded; /* the parameter table's arrays, each whole; 0 for one that is not kept */
     TensorId *bucket_gradients;
-    TensorId labels, probabilities;
+    TensorId labels, probabilities, features;
 
     /* What new operations are marked with. */
     const Layer *layer;

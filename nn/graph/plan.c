@@ -6,7 +6,9 @@ Plan plan_make(const ParameterTable *parameters, const GraphSpec *spec) {
     Plan plan = {.graph = graph_start(parameters, spec)};
     Graph *graph = &plan.graph;
     if (!spec->training && graph->state[ARRAY_AVERAGE]) read_average(graph);
-    add_loss(graph, add_forward_pass(graph));
+    TensorId result = add_forward_pass(graph);
+    if (spec->last_layer) keep_features(graph, result);
+    else add_loss(graph, result);
     if (!spec->no_fusion) take_maxima_first(graph);
     if (spec->training) add_backward_pass(graph);
     if (!spec->no_fusion) fuse_maps(graph);

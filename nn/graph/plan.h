@@ -38,6 +38,7 @@ void plan_lower(const Plan *plan, Binding binding, const StepState *const *steps
 /* differentiate.c: the layers' operations, which end in the logits; the loss; and the backward pass. */
 TensorId add_forward_pass(Graph *graph);
 void add_loss(Graph *graph, TensorId logits);
+void keep_features(Graph *graph, TensorId features); /* in place of the loss, under `last_layer` */
 void add_backward_pass(Graph *graph);
 
 /* fuse.c: before the backward pass is added, after it, and after the update is. */

@@ -13,7 +13,9 @@ static const OpType gather_op = {"gather", .outputs = {[LABELS] = "labels"}, .lo
 
 static TensorId build(Graph *graph, const Layer *layer, const TensorId *inputs) {
     (void)inputs;
-    ImageShape image = graph->model->dense_input ? (ImageShape){image_values(layer->shape), 1, 1} : layer->shape;
+    ImageShape image = graph->model->dense_input && !graph->spec.first_layer
+                           ? (ImageShape){image_values(layer->shape), 1, 1}
+                           : layer->shape;
     graph->labels = graph_array(graph, DTYPE_I32, graph->spec.rows);
     return graph_make(graph, (Op){.type = &gather_op, .outputs = {[LABELS] = graph->labels}}, image);
 }

@@ -145,10 +145,12 @@ static bool build_nets(Trainer *trainer, const Origin *origin, Error *error) {
     trainer->parameters = parameters_plan(trainer->model, &recipe, &trainer->options.exchange, workers);
 
     NetSpec spec = net_spec(trainer);
+    trainer->facts.feature_layer = features_plan(trainer, &spec);
     Snapshot start = {0};
     bool built = check_statistics(&trainer->parameters, error) &&
                  replicas_check_memory(&trainer->replicas, &spec, error) &&
                  (trainer->devices->request.timing_only || fill_snapshot(trainer, origin, &start, error)) &&
+                 (!trainer->facts.feature_layer || features_compute(trainer, &spec, &start, error)) &&
                  replicas_build(&trainer->replicas, &spec, &start, error);
     snapshot_free(&start);
     return built;
@@ -296,6 +298,7 @@ void trainer_free(Trainer *trainer) {
         worker_close(&trainer->workers[rank]);
     }
     replicas_free(&trainer->replicas);
+    for (int i = 0; i < SPLITS; i++) free(trainer->features[i].slots);
     snapshot_free(&trainer->best);
     history_free(&trainer->history);
     parameters_free(&trainer->parameters);

@@ -15,7 +15,9 @@ struct Trainer {
     Schedule schedule;
     Position position;
     History history;
-    Snapshot best; /* under keep_best, once there is a best epoch. Whole only in the process of worker 0 */
+    Split features[SPLITS]; /* what the nets read in place of images, if frozen layers ran once. They own only their
+                               slots */
+    Snapshot best;          /* under keep_best, once there is a best epoch. Whole only in the process of worker 0 */
 
     ParameterTable parameters;
     Replicas replicas;
@@ -39,6 +41,11 @@ void trainer_restore_best(Trainer *trainer);
 /* checkpoint.c. Resuming checks that the file continues this run, and takes its position, shares and history. */
 bool checkpoint_write(Trainer *trainer, Error *error);
 bool checkpoint_resume(Trainer *trainer, const WeightsFile *file, Error *error);
+
+/* features.c. The first gives the last layer that need run only once for each image, or 0. The second runs the layers
+ * up to facts.feature_layer, and has `spec` start from their results. */
+int features_plan(const Trainer *trainer, const NetSpec *spec);
+bool features_compute(Trainer *trainer, NetSpec *spec, Snapshot *start, Error *error);
 
 /* balance.c. Times the replicas' nets, spoiling their state, and shares the global batch so that they finish together.
  */

@@ -120,6 +120,7 @@ TEST(the_first_case_of_each_memory_bound_family_compiles) {
                                 &batchnorm_backward_family,
                                 &join_family,
                                 &loss_family,
+                                &features_family,
                                 &update_family,
                                 &set_step_family};
     LaunchList list = {.target = {TIER_PORTABLE, MANY_SMS}};

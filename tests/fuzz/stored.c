@@ -15,6 +15,8 @@ static Lab *lab;
 static void sow_weights(void) {
     lab = lab_open("input 1x5x2\nconv out=2 kernel=2\nbatchnorm\nlinear out=classes\n");
     lab->options.checkpoint = "checkpoint";
+    lab->dataset.fingerprint = 1;
+    seen_add(&lab->dataset.seen, (ImageId[]){2, 1 << 20, 88}, 3, SEEN_IN_TRAINING);
     lab_train(lab, "weights");
     seed_file("checkpoint");
     seed_file("weights");
@@ -46,8 +48,10 @@ static void start_run(bool resume) {
 
 static void run_weights(char *bytes, size_t size) {
     (void)bytes, (void)size;
-    WeightsFile file;
+    WeightsFile file = {0};
     Error error;
+    if (weights_file_name_classes(&file, INPUT, &error)) CHECK(file.class_count > 0); /* as --class-names */
+    weights_file_close(&file);
     if (!judged(weights_file_open(INPUT, &file, &error), &error)) return;
     convert_tensors(&file.contents);
     CHECK(weights_file_classes(&file, &lab->model) <= MAX_CLASSES);
