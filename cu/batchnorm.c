@@ -47,16 +47,6 @@ static void pass_image(const void *context, int image, float *values) {
     if (pass->dy) add_dy(pass, image, values);
 }
 
-static Moments forward_moments(const BatchNormArgs *norm, int c) {
-    Moments running = {norm->running_mean[c], norm->running_variance[c]};
-    float count = batchnorm_count(norm->epilogue.shape, norm->step);
-    Moments moments = batchnorm_moments(norm->sums[c], norm->squares[c], count);
-    running =
-        batchnorm_track(running, moments, batchnorm_tracked_count(norm->epilogue.shape, norm->step, norm->joint_rows));
-    norm->running_mean[c] = running.mean, norm->running_variance[c] = running.variance;
-    return moments;
-}
-
 static void keep_winners(const BatchNormArgs *norm) {
     const Epilogue *epilogue = &norm->epilogue;
     for (int64_t i = 0; i < shape_values(epilogue->shape) / 4; i++) {
@@ -71,10 +61,7 @@ void batchnorm_forward_reference(const void *args) {
     Shape shape = norm->epilogue.shape;
     Pass pass = {
         &norm->epilogue, norm->x, NULL, NULL, norm->step->samples, reference_alloc(shape.c, sizeof(Coefficients))};
-    for (int c = 0; c < shape.c; c++)
-        pass.channels[c] = batchnorm_forward_coefficients(forward_moments(norm, c), norm->scale[c], norm->shift[c]);
-    for (int c = 0; norm->affine && c < shape.c; c++)
-        norm->affine[c] = pass.channels[c].x_factor, norm->affine[shape.c + c] = pass.channels[c].offset;
+    for (int c = 0; c < shape.c; c++) pass.channels[c] = batchnorm_forward_channel(norm, c);
     epilogue_run(&norm->epilogue, pass_image, &pass);
     if (norm->winners) keep_winners(norm);
     free(pass.channels);
@@ -83,19 +70,13 @@ void batchnorm_forward_reference(const void *args) {
 void batchnorm_backward_reference(const void *args) {
     const BatchNormGradientArgs *norm = args;
     Shape shape = norm->epilogue.shape;
-    float count = batchnorm_count(shape, norm->step);
     Pass pass = {&norm->epilogue,
                  norm->x,
                  norm->dy,
                  norm->dy_choices,
                  norm->step->samples,
                  reference_alloc(shape.c, sizeof(Coefficients))};
-    for (int c = 0; c < shape.c; c++) {
-        Moments moments = batchnorm_moments(norm->sums[c], norm->squares[c], count);
-        float dy_sum = norm->dy_sums[c], dy_product = norm->dy_products[c];
-        pass.channels[c] = batchnorm_backward_coefficients(moments, norm->scale[c], dy_sum, dy_product, count);
-        norm->scale_gradient[c] = batchnorm_scale_gradient(moments, dy_sum, dy_product);
-    }
+    for (int c = 0; c < shape.c; c++) pass.channels[c] = batchnorm_backward_channel(norm, c);
     epilogue_run(&norm->epilogue, pass_image, &pass);
     free(pass.channels);
 }
@@ -134,14 +115,38 @@ static void fold_reference(const void *args) {
     for (int32_t c = 0; c < fold->channels; c++) batchnorm_fold_channel(fold, c);
 }
 
-void batchnorm_fold_launch(LaunchList *list, const BatchNormFoldArgs *args) {
+static void affine_reference(const void *args) {
+    const BatchNormArgs *norm = args;
+    for (int32_t c = 0; c < norm->epilogue.shape.c; c++) batchnorm_forward_channel(norm, c);
+}
+
+static void coefficients_reference(const void *args) {
+    const BatchNormCoefficientArgs *all = args;
+    for (int32_t c = 0; c < all->norm.epilogue.shape.c; c++) batchnorm_store_coefficients(all, c);
+}
+
+/* A thread for each channel. */
+static void launch_per_channel(LaunchList *list, const char *name, void (*reference)(const void *), const void *args,
+                               size_t args_bytes, int32_t channels) {
     enum { THREADS = 128 };
     if (list->target.tier == TIER_CPU) {
-        launch_reference(list, "batchnorm_fold", fold_reference, args, sizeof *args)->bytes =
-            6.0 * args->channels * sizeof(float);
+        launch_reference(list, name, reference, args, args_bytes)->bytes = 6.0 * channels * sizeof(float);
         return;
     }
-    Launch *launch = launch_kernel(list, source, "batchnorm_fold", args, sizeof *args);
-    launch->grid[0] = (uint32_t)divide_up(args->channels, THREADS);
+    Launch *launch = launch_kernel(list, source, name, args, args_bytes);
+    launch->grid[0] = (uint32_t)divide_up(channels, THREADS);
     launch->threads = THREADS;
+}
+
+void batchnorm_fold_launch(LaunchList *list, const BatchNormFoldArgs *args) {
+    launch_per_channel(list, "batchnorm_fold", fold_reference, args, sizeof *args, args->channels);
+}
+
+void batchnorm_affine_launch(LaunchList *list, const BatchNormArgs *args) {
+    launch_per_channel(list, "batchnorm_affine", affine_reference, args, sizeof *args, args->epilogue.shape.c);
+}
+
+void batchnorm_coefficients_launch(LaunchList *list, const BatchNormCoefficientArgs *args) {
+    launch_per_channel(list, "batchnorm_coefficients", coefficients_reference, args, sizeof *args,
+                       args->norm.epilogue.shape.c);
 }

@@ -8,6 +8,18 @@ extern "C" __global__ void batchnorm_fold(const BatchNormFoldArgs args) {
     int32_t channel = blockIdx.x * blockDim.x + threadIdx.x;
     if (channel < args.channels) batchnorm_fold_channel(&args, channel);
 }
+#elif defined(ENTRY_batchnorm_affine)
+extern "C" __global__ void batchnorm_affine(const BatchNormArgs args) {
+    grid_dependency_wait();
+    int32_t channel = blockIdx.x * blockDim.x + threadIdx.x;
+    if (channel < args.epilogue.shape.c) batchnorm_forward_channel(&args, channel);
+}
+#elif defined(ENTRY_batchnorm_coefficients)
+extern "C" __global__ void batchnorm_coefficients(const BatchNormCoefficientArgs args) {
+    grid_dependency_wait();
+    int32_t channel = blockIdx.x * blockDim.x + threadIdx.x;
+    if (channel < args.norm.epilogue.shape.c) batchnorm_store_coefficients(&args, channel);
+}
 #else
 #include "cu/epilogue/stream.cuh"
 
@@ -20,7 +32,7 @@ INLINE void track(const BatchNormArgs &args, const Moments (&batch)[VECTOR], flo
     Floats means = own_channels(args.running_mean), variances = own_channels(args.running_variance);
 #pragma unroll
     for (int i = 0; i < VECTOR; i++) {
-        Moments running = batchnorm_track({means[i], variances[i]}, batch[i], count);
+        Moments running = batchnorm_track({means[i], variances[i]}, batch[i], count, args.momentum);
         means[i] = running.mean, variances[i] = running.variance;
     }
     store_floats(args.running_mean, stream_vector(), means);
@@ -48,7 +60,7 @@ extern "C" __global__ void STREAM_BOUNDS batchnorm_forward(const BatchNormArgs a
     Coefficients channels[VECTOR];
 #pragma unroll
     for (int i = 0; i < VECTOR; i++) {
-        moments[i] = batchnorm_moments(sums[i], squares[i], count);
+        moments[i] = batchnorm_moments(sums[i], squares[i], count, args.epsilon);
         channels[i] = batchnorm_forward_coefficients(moments[i], scale[i], shift[i]);
     }
     if (stream_leads_vector()) track(args, moments, batchnorm_tracked_count(shape, args.step, args.joint_rows));
@@ -92,7 +104,7 @@ extern "C" __global__ void STREAM_BOUNDS batchnorm_backward(const BatchNormGradi
     Coefficients channels[VECTOR];
 #pragma unroll
     for (int i = 0; i < VECTOR; i++) {
-        Moments moments = batchnorm_moments(sums[i], squares[i], count);
+        Moments moments = batchnorm_moments(sums[i], squares[i], count, args.epsilon);
         channels[i] = batchnorm_backward_coefficients(moments, scale[i], dy_sums[i], dy_products[i], count);
         scale_gradient[i] = batchnorm_scale_gradient(moments, dy_sums[i], dy_products[i]);
     }

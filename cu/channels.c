@@ -50,12 +50,13 @@ static void collapse_image(const void *context, int image, float *values) {
     int64_t count = values_per_image(shape), results = values_per_image(sum->epilogue.shape);
     float *a = reference_alloc(2 * count, sizeof *a), *b = a + count;
     double *totals = reference_alloc(results, sizeof *totals);
-    reference_load_image(a, sum->a, precision, shape, image);
-    if (sum->b) reference_load_image(b, sum->b, precision, shape, image);
+    prologue_load_image(a, sum->a, &sum->prologues[0], precision, shape, image);
+    if (sum->b) prologue_load_image(b, sum->b, &sum->prologues[1], precision, shape, image);
     for (int64_t pixel = 0, i = 0; i < count; pixel++)
         for (int c = 0; c < shape.c; c++, i++)
             totals[sum->across == ACROSS_PIXELS ? c : pixel * VECTOR] += sum->b ? a[i] * b[i] : a[i];
-    for (int64_t i = 0; i < results; i++) values[i] = (float)totals[i];
+    for (int64_t i = 0; i < results; i++)
+        values[i] = (float)totals[i] * (sum->across == ACROSS_PIXELS ? sum->scale : 1);
     free(totals);
     free(a);
 }
@@ -64,12 +65,16 @@ static void collapse_reference(const void *args) {
     epilogue_run(&((const CollapseArgs *)args)->epilogue, collapse_image, args);
 }
 
-/* A block takes up to 32 vectors of one image, and shares the image's pixels among its rows of threads. */
+/* A block takes some vectors of one image, and shares the image's pixels among its rows of threads. It takes fewer
+ * vectors where that is needed to give each SM a few blocks. */
 static void sum_pixels_launch(LaunchList *list, const CollapseArgs *args, const Define *defines) {
-    enum { THREADS = 256, MOST_LANES = 32 };
-    int64_t vectors = args->shape.c / VECTOR, blocks = divide_up(vectors, MOST_LANES);
-    int32_t lanes = (int32_t)divide_up(vectors, blocks);
-    int32_t rows = (int32_t)smaller(THREADS / lanes, (int64_t)args->shape.h * args->shape.w);
+    enum { MOST_THREADS = 512, MOST_LANES = 32, LEAST_LANES = 4, THREAD_PIXELS = 6 };
+    int64_t vectors = args->shape.c / VECTOR, pixels = (int64_t)args->shape.h * args->shape.w;
+    int64_t wanted_blocks =
+        smaller(divide_up(4 * (int64_t)list->target.sm_count, args->shape.n), vectors / LEAST_LANES);
+    int32_t lanes = (int32_t)divide_up(vectors, larger(divide_up(vectors, MOST_LANES), wanted_blocks));
+    int32_t rows = (int32_t)smaller(MOST_THREADS / lanes, divide_up(pixels, THREAD_PIXELS));
+    int64_t blocks = divide_up(vectors, lanes);
 
     CollapseArgs own = *args;
     EpilogueParts parts = epilogue_divide(list, &args->epilogue, (EpilogueSkills){0});
@@ -78,7 +83,8 @@ static void sum_pixels_launch(LaunchList *list, const CollapseArgs *args, const 
     launch->grid[0] = (uint32_t)args->shape.n;
     launch->grid[1] = (uint32_t)blocks;
     launch->threads = (uint32_t)(lanes * rows);
-    DEFINES(launch, {"BLOCK_LANES", lanes}, {"BLOCK_ROWS", rows}, {"PIXELS", args->shape.h * args->shape.w});
+    DEFINES(launch, {"BLOCK_LANES", lanes}, {"BLOCK_ROWS", rows}, {"PIXELS", (int32_t)pixels},
+            {"A_PROLOGUE", prologue_code(&args->prologues[0])}, {"B_PROLOGUE", prologue_code(&args->prologues[1])});
     launch_define(launch, defines);
     epilogue_define(launch, &own.epilogue);
     epilogue_complete(list, &parts);

@@ -37,37 +37,60 @@ extern "C" __global__ void STREAM_BOUNDS join(const JoinArgs args) {
     });
 }
 
-#else
-#include "cu/epilogue/epilogue.cuh"
-
-INLINE Floats add_terms(const Floats &sum, const CollapseArgs &args, uint32_t index) {
-    Floats a = widen(load_vector(args.a, index)), b = WITH_B ? widen(load_vector(args.b, index)) : a;
-    return each_channel([&](int i) { return WITH_B ? sum[i] + a[i] * b[i] : sum[i] + a[i]; });
-}
 #endif
 
 #ifdef ENTRY_sum_pixels
+#include "cu/epilogue/epilogue.cuh"
+#include "cu/prologue.cuh"
+
+// Adds the rows' sums pairwise. The total ends up in the first row.
+INLINE Floats add_across_rows(Floats sum, uint32_t row) {
+    __shared__ float sums[VECTOR][BLOCK_LANES * BLOCK_ROWS];
+#pragma unroll
+    for (uint32_t rows = BLOCK_ROWS; rows > 1; rows = (rows + 1) / 2) {
+        uint32_t half = (rows + 1) / 2;
+#pragma unroll
+        for (int i = 0; i < VECTOR; i++)
+            if (row >= half && row < rows) sums[i][threadIdx.x] = sum[i];
+        __syncthreads();
+        if (row + half < rows)
+            sum = each_channel([&](int i) { return sum[i] + sums[i][threadIdx.x + half * BLOCK_LANES]; });
+    }
+    return sum;
+}
+
 extern "C" __global__ void __launch_bounds__(BLOCK_LANES *BLOCK_ROWS) sum_pixels(const CollapseArgs args) {
     grid_dependency_wait();
-    uint32_t image = blockIdx.x, vector = blockIdx.y * BLOCK_LANES + threadIdx.x % BLOCK_LANES,
+    constexpr uint32_t TURNS = (PIXELS + BLOCK_ROWS - 1) / BLOCK_ROWS;
+    uint32_t image = gridDim.x - 1 - blockIdx.x, vector = blockIdx.y * BLOCK_LANES + threadIdx.x % BLOCK_LANES,
              row = threadIdx.x / BLOCK_LANES;
+    VectorPrologue<A_PROLOGUE, IN_VECTORS, PIXELS> a(args.prologues[0], min(vector, IN_VECTORS - 1U));
+    VectorPrologue<B_PROLOGUE, IN_VECTORS, PIXELS> b(args.prologues[1], min(vector, IN_VECTORS - 1U));
     Floats sum = {};
-#pragma unroll 4
-    for (uint32_t pixel = row; pixel < PIXELS; pixel += BLOCK_ROWS)
-        sum = add_terms(sum, args, (image * PIXELS + pixel) * IN_VECTORS + min(vector, IN_VECTORS - 1U));
-
-    __shared__ Floats sums[BLOCK_LANES * BLOCK_ROWS];
-    sums[threadIdx.x] = sum;
-    __syncthreads();
-    if (row > 0 || vector >= IN_VECTORS) return;
-    for (uint32_t other = 1; other < BLOCK_ROWS; other++)
-        sum = each_channel([&](int i) { return sum[i] + sums[other * BLOCK_LANES + threadIdx.x][i]; });
-    Output(args.epilogue, vector).write(image, sum);
+#pragma unroll(TURNS <= 8 ? TURNS : 4)
+    for (uint32_t turn = 0; turn < TURNS; turn++) {
+        uint32_t place = turn * BLOCK_ROWS + row,
+                 pixel = image * PIXELS + min(place, PIXELS - 1U); // a branch would keep the loads apart
+        Floats terms = a.read_any(args.a, pixel), factors = WITH_B ? b.read_any(args.b, pixel) : terms;
+        if (PIXELS % BLOCK_ROWS == 0 || place < PIXELS)
+            sum = each_channel([&](int i) { return WITH_B ? sum[i] + terms[i] * factors[i] : sum[i] + terms[i]; });
+    }
+    sum = add_across_rows(sum, row);
+    bool filler = a.is_filler(image * PIXELS) || b.is_filler(image * PIXELS);
+    if (row == 0 && vector < IN_VECTORS)
+        Output(args.epilogue, vector).write(image, each_channel([&](int i) {
+                                                return filler ? 0 : sum[i] * args.scale;
+                                            }));
 }
 #endif
 
 #ifdef ENTRY_sum_channels
 #include "cu/epilogue/stream.cuh"
+
+INLINE Floats add_terms(const Floats &sum, const CollapseArgs &args, uint32_t index) {
+    Floats a = widen(load_vector(args.a, index)), b = WITH_B ? widen(load_vector(args.b, index)) : a;
+    return each_channel([&](int i) { return WITH_B ? sum[i] + a[i] * b[i] : sum[i] + a[i]; });
+}
 
 extern "C" __global__ void STREAM_BOUNDS sum_channels(const CollapseArgs args) {
     grid_dependency_wait();

@@ -1,7 +1,7 @@
 /* Operations that regroup channels: joining and slicing them, and the sum that undoes a broadcast. */
 #pragma once
 
-#include "cu/epilogue/epilogue.h"
+#include "cu/prologue.h"
 
 /* Channels first to first + count - 1 of a tensor that stores `pitch` for each pixel. */
 typedef struct {
@@ -22,8 +22,10 @@ typedef struct {
  * pixel, or with one channel. */
 typedef struct {
     const void *a, *b;
+    Prologue prologues[2]; /* of those two; only across pixels */
     Shape shape;
     int32_t across; /* ACROSS_PIXELS or ACROSS_CHANNELS */
+    float scale;    /* of the sums across pixels */
     Epilogue epilogue;
 } CollapseArgs;
 

@@ -1,7 +1,7 @@
 /* Both directions visit every place of every window that lies inside the image, and differ in what they do there. */
 #include "cu/pool.h"
 
-#include "cu/epilogue/epilogue.h"
+#include "cu/channels.h"
 #include "cu/reference.h"
 
 #include <assert.h>
@@ -147,8 +147,20 @@ static void plan_kernel(LaunchList *list, const char *entry, const PoolArgs *arg
     epilogue_stream(list, (StreamKernel){"cu/pool.cu", entry, args, sizeof *args, &args->epilogue, defines, forward});
 }
 
+/* A thread for each result would be too few. */
+static bool is_global_average(const PoolArgs *args) {
+    Window window = args->window;
+    return args->average && window.h == args->x.h && window.w == args->x.w && !window.pad_h && !window.pad_w;
+}
+
 void pool_forward_launch(LaunchList *list, const PoolArgs *args) {
     if (list->target.tier == TIER_CPU) plan_reference(list, "pool_forward", pool_forward_reference, args, args->x);
+    else if (is_global_average(args))
+        collapse_launch(list, &(CollapseArgs){.a = args->in,
+                                              .shape = args->x,
+                                              .across = ACROSS_PIXELS,
+                                              .scale = 1 / (float)window_taps(args->window),
+                                              .epilogue = args->epilogue});
     else plan_kernel(list, "pool_forward", args, true);
 }
 

@@ -13,10 +13,11 @@ static InputLayout input_layout(const NetSpec *spec) {
     return (InputLayout){spec->graph.rows, channel_pitch, image_pitch, spec->graph.precision};
 }
 
-static Pass pass_plan(const NetSpec *spec, const Split *split, bool training) {
+static Pass pass_plan(const NetSpec *spec, Tier tier, const Split *split, bool training) {
     if (!split) return (Pass){0};
     GraphSpec graph = spec->graph;
     LoaderSpec loader = spec->loader;
+    graph.tier = tier;
     graph.training = training;
     graph.probabilities = !training;
     loader.split = split;
@@ -42,12 +43,12 @@ static void pass_free(Pass *pass) {
     free(pass->graphs);
 }
 
-static Net *net_plan(const NetSpec *spec) {
+static Net *net_plan(const NetSpec *spec, Tier tier) {
     Net *net = NEW(Net, 1);
     *net = (Net){.spec = *spec,
-                 .train = pass_plan(spec, spec->train, true),
-                 .validation = pass_plan(spec, spec->validation, false),
-                 .test = pass_plan(spec, spec->test, false)};
+                 .train = pass_plan(spec, tier, spec->train, true),
+                 .validation = pass_plan(spec, tier, spec->validation, false),
+                 .test = pass_plan(spec, tier, spec->test, false)};
     return net;
 }
 
@@ -130,7 +131,7 @@ static size_t measure(Net *net, Target target) {
 }
 
 size_t net_bytes(Target target, const NetSpec *spec) {
-    Net *net = net_plan(spec);
+    Net *net = net_plan(spec, target.tier);
     measure(net, target);
     size_t bytes = net->arena.used_bytes;
     net_free(net);
@@ -158,7 +159,7 @@ static bool load(Net *net, const Device *device, Error *error) {
 }
 
 Net *net_create(const Device *device, const NetSpec *spec, Error *error) {
-    Net *net = net_plan(spec);
+    Net *net = net_plan(spec, device->target.tier);
     if (!load(net, device, error)) {
         net_free(net);
         return NULL;

@@ -15,6 +15,10 @@ typedef struct {
     TensorId tensors[3];
 } EpiloguePart;
 
+static const char *function_name(int function) {
+    return function == FUNCTION_RELU ? "relu" : function_layers[function].name;
+}
+
 static EpiloguePart instruction_part(const OpInstruction *instruction) {
     static const char *const names[] = {
         [OPCODE_ADD] = "add",         [OPCODE_MUL] = "mul",    [OPCODE_SCALE] = "scale",
@@ -23,7 +27,7 @@ static EpiloguePart instruction_part(const OpInstruction *instruction) {
     Opcode opcode = instruction->opcode;
     bool of_function = opcode == OPCODE_FUNCTION || opcode == OPCODE_FUNCTION_GRADIENT;
     bool gradient = opcode == OPCODE_RELU_GRADIENT || opcode == OPCODE_FUNCTION_GRADIENT;
-    return (EpiloguePart){of_function ? function_layers[instruction->function].name : names[opcode],
+    return (EpiloguePart){of_function ? function_name(instruction->function) : names[opcode],
                           gradient ? " dx" : "",
                           {instruction->operand, instruction->affine}};
 }
@@ -34,17 +38,32 @@ static int epilogue_parts(const OpEpilogue *epilogue, EpiloguePart parts[MAX_EPI
     int count = 0;
     if (epilogue->bias) parts[count++] = (EpiloguePart){"bias", "", {epilogue->bias}};
     if (epilogue->pool) parts[count++] = (EpiloguePart){"pool", "", {epilogue->pool_choices}};
-    for (int i = 0; i < epilogue->length; i++) parts[count++] = instruction_part(&epilogue->program[i]);
+    EpiloguePart sums = {"sums", "", {epilogue->sums, epilogue->products, epilogue->partner}};
+    bool summed = false;
+    for (int i = 0; i < epilogue->length; i++) {
+        bool takes_sums = epilogue->program[i].opcode == OPCODE_SUMS;
+        parts[count++] = takes_sums ? sums : instruction_part(&epilogue->program[i]);
+        summed |= takes_sums;
+    }
     if (epilogue->unpool_choices) parts[count++] = (EpiloguePart){"unpool", "", {epilogue->unpool_choices}};
-    if (epilogue->sums)
-        parts[count++] = (EpiloguePart){"sums", "", {epilogue->sums, epilogue->products, epilogue->partner}};
+    if (epilogue->sums && !summed) parts[count++] = sums;
     return count;
+}
+
+/* In brackets, ahead of the operation: "[affine+silu] depthwise". */
+static void name_prologue(const OpPrologue *prologue, OperationSummary *summary) {
+    if (!prologue->scales) return;
+    PHRASE_ADD(summary->name, " ", "[%s", prologue->partner ? "batchnorm dx" : "affine");
+    if (prologue->function != FUNCTION_IDENTITY)
+        PHRASE_ADD(summary->name, "+", "%s", function_name(prologue->function));
+    PHRASE_ADD(summary->name, "", "%s]", prologue->gates ? "+mul" : "");
 }
 
 static void name_operation(const Op *op, OperationSummary *summary) {
     EpiloguePart parts[MAX_EPILOGUE_PARTS];
     int count = epilogue_parts(&op->epilogue, parts);
-    if (op->type != &map_op) PHRASE_ADD(summary->name, "", "%s", op->type->name);
+    for (int port = 0; port < PROLOGUE_PORTS; port++) name_prologue(&op->prologues[port], summary);
+    if (op->type != &map_op) PHRASE_ADD(summary->name, " ", "%s", op->type->name);
     for (int i = 0; i < count; i++) PHRASE_ADD(summary->name, "+", "%s%s", parts[i].name, parts[i].suffix);
     if (op->layer) PHRASE_ADD(summary->layer, "", "%s", layer_label(op->layer).text);
     else if (op->bucket >= 0) PHRASE_ADD(summary->layer, "", "bucket %d", op->bucket);
@@ -181,6 +200,18 @@ static void list_ports(const Graph *graph, const TensorId *ids, const char *cons
     }
 }
 
+static void list_prologue(const Graph *graph, const Op *op, int port, FILE *out) {
+    static const char *const names[] = {"scales", "shifts", "partner", "partner_scales", "gates"};
+    const OpPrologue *prologue = &op->prologues[port];
+    const TensorId ids[] = {prologue->scales, prologue->shifts, prologue->partner, prologue->partner_scales,
+                            prologue->gates};
+    if (!prologue->scales) return;
+    fprintf(out, " with %s through %s(", op->type->inputs[port],
+            prologue->function == FUNCTION_IDENTITY ? "affine" : function_name(prologue->function));
+    list_ports(graph, ids, names, COUNT_OF(ids), out);
+    fputc(')', out);
+}
+
 static void list_operation(const Graph *graph, const Op *op, FILE *out) {
     fputs("  ", out);
     if (op->result) {
@@ -191,6 +222,7 @@ static void list_operation(const Graph *graph, const Op *op, FILE *out) {
     fprintf(out, "%s(", op->type->name);
     list_ports(graph, op->inputs, op->type->inputs, MAX_PORTS, out);
     fputc(')', out);
+    for (int port = 0; port < PROLOGUE_PORTS; port++) list_prologue(graph, op, port, out);
 
     EpiloguePart parts[MAX_EPILOGUE_PARTS];
     for (int i = 0, count = epilogue_parts(&op->epilogue, parts); i < count; i++) {

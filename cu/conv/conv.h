@@ -2,7 +2,7 @@
  * one group of x, in whole vectors]. cu/depthwise/ has the kernels for groups of one channel. */
 #pragma once
 
-#include "cu/epilogue/epilogue.h"
+#include "cu/prologue.h"
 
 typedef struct {
     Shape x, y; /* the layer's input and output */
@@ -24,6 +24,35 @@ typedef struct {
     Conv conv;
     Precision precision;
 } ConvWeightsArgs;
+
+/* The two passes that read x, for a 1x1 convolution whose x comes through a prologue. */
+typedef struct {
+    ConvArgs pass;
+    Prologue prologue;
+} PointwiseArgs;
+
+typedef struct {
+    ConvWeightsArgs pass;
+    Prologue prologue;
+} PointwiseWeightsArgs;
+
+/* What their kernels get of that: the usual argument of a Hopper kernel, and then the prologue. */
+typedef struct {
+    Epilogue epilogue;
+    Prologue prologue;
+} PointwiseKernelArgs;
+
+typedef struct {
+    float *partials;
+    Prologue prologue;
+} PointwiseWeightsKernelArgs;
+
+/* Whether each pixel of y is made from the same pixel of x alone. */
+SHARED_INLINE bool conv_is_pointwise(const Conv *conv) {
+    Window window = conv->window;
+    return window_taps(window) == 1 && window.stride_h == 1 && window.stride_w == 1 && conv->x.h == conv->y.h &&
+           conv->x.w == conv->y.w;
+}
 
 /* The stored channels of one tap of a filter. */
 SHARED_INLINE int32_t conv_tap_values(const Conv *conv) {
@@ -62,6 +91,11 @@ typedef struct {
 void conv_forward_launch(LaunchList *list, const ConvArgs *args);
 void conv_data_gradient_launch(LaunchList *list, const ConvArgs *args);
 void conv_weight_gradient_launch(LaunchList *list, const ConvWeightsArgs *args);
+
+/* Whether it is pointwise, and faster with a prologue on Hopper than after a pass that stores x. */
+bool conv_gains_from_prologue(const Conv *conv);
+void pointwise_forward_launch(LaunchList *list, const PointwiseArgs *args);
+void pointwise_weight_gradient_launch(LaunchList *list, const PointwiseWeightsArgs *args);
 
 /* Of any one of the three passes, without the channels that only fill vectors. */
 double conv_flops(const Conv *conv);

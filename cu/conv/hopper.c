@@ -7,11 +7,7 @@
 
 static const char SOURCE[] = "cu/conv/hopper.cu";
 
-static bool is_gemm(const Conv *conv) {
-    Window window = conv->window;
-    return window_taps(window) == 1 && window.stride_h == 1 && window.stride_w == 1 && conv->x.h == conv->y.h &&
-           conv->x.w == conv->y.w && window.pad_h == 0 && window.pad_w == 0 && !conv_has_bundles(conv);
-}
+static bool is_gemm(const Conv *conv) { return conv_is_pointwise(conv) && !conv_has_bundles(conv); }
 
 /* TMA's limits; and a tap takes a whole chunk of channels, which is a waste where there are only a few. */
 static bool suits_im2col(const Conv *conv, Shape gathered) {

@@ -60,8 +60,9 @@ struct Output {
     }
 
     METHOD uint32_t at(uint32_t pixel) const { return pixel * PIXEL_VECTORS + vector; }
-    METHOD uint32_t stored_at(uint32_t pixel, uint32_t place) const {
-        return at(WITH_UNPOOL ? window_pixel<EPILOGUE_W>(pixel, place) : pixel);
+    template <bool PITCHED> METHOD uint32_t stored_at(uint32_t pixel, uint32_t place, uint32_t pitch) const {
+        if (WITH_UNPOOL) pixel = window_pixel<EPILOGUE_W>(pixel, place);
+        return PITCHED ? pitched_index(pitch, pixel, vector) : at(pixel);
     }
 
     METHOD Vector round(Floats floats) const {
@@ -88,7 +89,8 @@ struct Output {
         if (WITH_UNPOOL) operands.choices = epilogue.unpool_choices[at(pixel)];
 #pragma unroll
         for (int place = 0; place < (WITH_PARTNER ? (int)PLACES : 0); place++)
-            operands.partner[place] = load_vector(epilogue.partner, stored_at(pixel, place));
+            operands.partner[place] =
+                load_vector(epilogue.partner, stored_at<PITCHED_PARTNER>(pixel, place, epilogue.partner_pitch));
         return operands;
     }
 
@@ -100,15 +102,18 @@ struct Output {
     }
 
     METHOD void finish(uint32_t pixel, Vector value, const Operands &operands) {
-        value = program.run(epilogue.program, pixel, vector, value, operands.program, operands.partner[0]);
+        Vector summed = {};
+        value = program.run(epilogue.program, pixel, vector, value, operands.program, operands.partner[0], summed);
+        if (!EpilogueProgram::TAKES_SUMS) summed = value;
         bool counted = !WITH_FILLER || pixel < counted_pixels;
 #pragma unroll
         for (uint32_t place = 0; place < PLACES; place++) {
             Vector stored = WITH_UNPOOL ? unpooled(value, operands.choices, place) : value;
-            if (WITH_STORE) store_vector(epilogue.out, stored_at(pixel, place), stored);
-            if (WITH_PARTNER) accumulate(stored, operands.partner[place], counted);
+            if (WITH_STORE)
+                store_vector(epilogue.out, stored_at<PITCHED_OUT>(pixel, place, epilogue.out_pitch), stored);
+            if (WITH_PARTNER) accumulate(WITH_UNPOOL ? stored : summed, operands.partner[place], counted);
         }
-        if (WITH_SUMS && !WITH_PARTNER) accumulate(value, value, counted); // unpooling only adds zeros
+        if (WITH_SUMS && !WITH_PARTNER) accumulate(summed, summed, counted); // unpooling only adds zeros
     }
 
     METHOD void write(uint32_t pixel, const Floats &floats) { finish(pixel, round(floats), fetch(pixel)); }

@@ -36,6 +36,7 @@ typedef enum {
     OPCODE_DROPOUT,
 
     OPCODE_STORE, /* writes v to the operand */
+    OPCODE_SUMS, /* the epilogue's sums are of v as it is here, and not of what is stored. Never together with unpool */
 } Opcode;
 
 /* The axes along which an operand repeats. One that repeats across images is a parameter, and is fp32. One that
@@ -46,6 +47,7 @@ typedef struct {
     uint8_t opcode, function, broadcast;
     uint32_t key;
     float constant;
+    int32_t pitch; /* the stored channels of a pixel of the operand, where it is part of a wider tensor; otherwise 0 */
     void *operand;
     const float *affine; /* [2][c] */
 } Instruction;
@@ -76,6 +78,8 @@ typedef struct {
     float *sums, *products;
     const void *partner;
     const StepState *step;
+
+    int32_t out_pitch, partner_pitch; /* like an instruction's */
 } Epilogue;
 
 /* Which values OPCODE_DROPOUT keeps. */

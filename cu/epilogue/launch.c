@@ -38,7 +38,8 @@ double epilogue_bytes(const Epilogue *epilogue) {
 /* All that a kernel must know of an instruction when it is compiled. Code in program.cuh takes it apart. */
 static int32_t encode(const Epilogue *epilogue, const Instruction *instruction) {
     return instruction->opcode | instruction->broadcast << 8 | !!instruction->operand << 12 |
-           !!instruction->affine << 13 | reads_partner(epilogue, instruction) << 14 | instruction->function << 16;
+           !!instruction->affine << 13 | reads_partner(epilogue, instruction) << 14 | !!instruction->pitch << 15 |
+           instruction->function << 16;
 }
 
 /* Sizes that the program does not depend on stay out of the constants, so that more layers share a kernel. */
@@ -60,7 +61,8 @@ void epilogue_define(Launch *launch, const Epilogue *epilogue) {
             {"EPILOGUE_C", epilogue->shape.c}, {"WITH_BIAS", !!epilogue->bias}, {"WITH_POOL", epilogue->pool},
             {"WITH_CHOICES", !!epilogue->pool_choices}, {"WITH_UNPOOL", !!epilogue->unpool_choices},
             {"WITH_STORE", !!epilogue->out}, {"WITH_SUMS", !!epilogue->sums}, {"WITH_PRODUCTS", !!epilogue->products},
-            {"WITH_PARTNER", !!epilogue->partner}, {"WITH_FILLER", epilogue->sums && epilogue->step});
+            {"WITH_PARTNER", !!epilogue->partner}, {"PITCHED_OUT", !!epilogue->out_pitch},
+            {"PITCHED_PARTNER", !!epilogue->partner_pitch}, {"WITH_FILLER", epilogue->sums && epilogue->step});
     define_program(launch, epilogue);
 }
 
@@ -77,20 +79,23 @@ static void leave_pool(LaunchList *list, EpilogueParts *parts) {
     parts->rest.epilogue.bias = NULL;
 }
 
-/* A map reads back what the kernel stored, and sums it. */
+/* The kernel stores the values that are summed. A map reads them back, sums them, and does whatever comes after. */
 static void leave_sums(LaunchList *list, EpilogueParts *parts) {
-    Epilogue *own = &parts->own;
-    Shape shape = epilogue_out_shape(own);
-    if (!own->out) own->out = scratch_tensor(list, shape, own->precision);
-    parts->rest.in = own->out;
-    parts->rest.epilogue = (Epilogue){.shape = shape,
-                                      .precision = own->precision,
-                                      .sums = own->sums,
-                                      .products = own->products,
-                                      .partner = own->partner,
-                                      .step = own->step};
+    Epilogue *own = &parts->own, rest = *own;
+    rest.shape = epilogue_out_shape(own);
+    rest.bias = NULL, rest.pool = false, rest.pool_choices = NULL, rest.unpool_choices = NULL;
+    memset(rest.program, 0, sizeof rest.program);
+    int first = 0;
+    while (first < MAX_INSTRUCTIONS && own->program[first].opcode != OPCODE_SUMS) first++;
+    for (int i = first; i < MAX_INSTRUCTIONS; i++)
+        rest.program[i - first] = own->program[i], own->program[i] = (Instruction){0};
+
+    if (own->out && !own->out_pitch && first == MAX_INSTRUCTIONS) rest.out = NULL;
+    else own->out = scratch_tensor(list, rest.shape, own->precision);
+    parts->rest = (MapArgs){own->out, rest};
     own->sums = own->products = NULL;
     own->partner = NULL;
+    own->out_pitch = own->partner_pitch = 0;
 }
 
 /* The kernel writes rows of partial sums, which add_rows adds. */

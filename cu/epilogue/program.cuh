@@ -11,11 +11,15 @@
 
 constexpr uint32_t PIXEL_VECTORS = EPILOGUE_C / VECTOR, VECTOR_REGISTERS = sizeof(Vector) / 4;
 
+INLINE uint32_t pitched_index(uint32_t pitch, uint32_t pixel, uint32_t vector) {
+    return pixel * (pitch / VECTOR) + vector;
+}
+
 // What encode() of launch.c packed.
 struct Code {
     Opcode opcode;
     int broadcast;
-    bool has_operand, has_affine, reads_partner;
+    bool has_operand, has_affine, reads_partner, pitched;
     Function function;
 };
 
@@ -23,8 +27,8 @@ constexpr Code code_of(int index) {
     constexpr int32_t ALL[MAX_INSTRUCTIONS + 1] = {INSTRUCTION_0, INSTRUCTION_1, INSTRUCTION_2,
                                                    INSTRUCTION_3, INSTRUCTION_4, INSTRUCTION_5};
     int32_t bits = ALL[index];
-    return {Opcode(bits & 255),   bits >> 8 & 15,       bool(bits >> 12 & 1),
-            bool(bits >> 13 & 1), bool(bits >> 14 & 1), Function(bits >> 16)};
+    return {Opcode(bits & 255),   bits >> 8 & 15,       bool(bits >> 12 & 1), bool(bits >> 13 & 1),
+            bool(bits >> 14 & 1), bool(bits >> 15 & 1), Function(bits >> 16)};
 }
 
 template <typename Formula> INLINE Floats each_channel(Formula formula) {
@@ -40,6 +44,7 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
     static constexpr Function FUNCTION = code_of(I).function;
     static constexpr bool HAS_OPERAND = code_of(I).has_operand, HAS_AFFINE = code_of(I).has_affine;
     static constexpr bool READS_PARTNER = code_of(I).reads_partner;
+    static constexpr bool PITCHED = code_of(I).pitched;
     static constexpr bool BINARY = OPCODE == OPCODE_ADD || OPCODE == OPCODE_MUL;
     static constexpr bool PER_CHANNEL = BINARY && BROADCAST == (ACROSS_IMAGES | ACROSS_PIXELS);
     static constexpr bool FETCHES =
@@ -49,6 +54,8 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
     static constexpr uint32_t REGISTERS =
         Rest::REGISTERS + VECTOR * (2 * HAS_AFFINE + PER_CHANNEL + (OPCODE == OPCODE_DROPOUT));
     static constexpr uint32_t OPERAND_REGISTERS = Rest::OPERAND_REGISTERS + FETCHES * VECTOR_REGISTERS;
+
+    static constexpr bool TAKES_SUMS = OPCODE == OPCODE_SUMS || Rest::TAKES_SUMS;
 
     struct Operands {
         Vector tensor;
@@ -67,7 +74,9 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
     }
 
     METHOD void fetch(const Instruction *program, uint32_t pixel, uint32_t vector, Operands &operands) const {
-        if constexpr (FETCHES) operands.tensor = load_vector(program[I].operand, operand_index(pixel, vector));
+        if constexpr (FETCHES)
+            operands.tensor = load_vector(program[I].operand, PITCHED ? pitched_index(program[I].pitch, pixel, vector)
+                                                                      : operand_index(pixel, vector));
         if constexpr (OPCODE == OPCODE_RELU_GRADIENT) operands.mask = mask(program)[pixel * PIXEL_VECTORS + vector];
         rest.fetch(program, pixel, vector, operands.rest);
     }
@@ -78,19 +87,20 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
     }
 
     METHOD Vector run(const Instruction *program, uint32_t pixel, uint32_t vector, Vector value,
-                      const Operands &operands, const Vector &partner) const {
+                      const Operands &operands, const Vector &partner, Vector &summed) const {
         uint32_t index = pixel * PIXEL_VECTORS + vector;
-        // These four work on the stored form, which in bf16 is two values to an instruction.
+        // These work on the stored form, which in bf16 is two values to an instruction.
         if constexpr (OPCODE == OPCODE_ADD && !BROADCAST) value = add(value, operands.tensor);
         else if constexpr (OPCODE == OPCODE_RELU) value = rectify(value);
         else if constexpr (OPCODE == OPCODE_RELU_GRADIENT) value = keep<1>(value, operands.mask);
+        else if constexpr (OPCODE == OPCODE_SUMS) summed = value;
         else if constexpr (OPCODE == OPCODE_STORE) store_vector(program[I].operand, index, value);
         else {
             Floats result = compute(program[I], pixel, vector, widen(value), READS_PARTNER ? partner : operands.tensor);
             value = narrow(without_padding(result, vector));
         }
         if constexpr (OPCODE == OPCODE_RELU && HAS_OPERAND) mask(program)[index] = nonzero_bits(value);
-        return rest.run(program, pixel, vector, value, operands.rest, partner);
+        return rest.run(program, pixel, vector, value, operands.rest, partner, summed);
     }
 
   private:
@@ -134,7 +144,8 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
         } else if constexpr (OPCODE == OPCODE_FUNCTION) {
             return each_channel([&](int i) { return function_value(FUNCTION, v[i]); });
         } else if constexpr (OPCODE == OPCODE_FUNCTION_GRADIENT) {
-            Floats x = widen(HAS_AFFINE ? narrow(scaled_and_shifted(widen(fetched))) : fetched);
+            Floats x = HAS_AFFINE ? scaled_and_shifted(widen(fetched)) : widen(fetched);
+            if (HAS_AFFINE && FUNCTION != FUNCTION_RELU) x = widen(narrow(x)); // rounding keeps the sign
             return each_channel([&](int i) { return v[i] * function_slope(FUNCTION, x[i]); });
         } else if constexpr (OPCODE == OPCODE_DROPOUT && !BROADCAST) {
             dropout_vector(&dropout, PROGRAM_IMAGE_PIXELS * PIXEL_VECTORS, pixel * PIXEL_VECTORS + vector, v.values);
@@ -151,11 +162,13 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
 template <int I> class ProgramFrom<I, OPCODE_NONE> {
   public:
     static constexpr uint32_t REGISTERS = 0, OPERAND_REGISTERS = 0;
+    static constexpr bool TAKES_SUMS = false;
     struct Operands {};
     METHOD void select(const Instruction *, uint32_t) {}
     METHOD void fetch(const Instruction *, uint32_t, uint32_t, Operands &) const {}
     METHOD void prefetch_masks(const Instruction *, uint32_t) const {}
-    METHOD Vector run(const Instruction *, uint32_t, uint32_t, Vector value, const Operands &, const Vector &) const {
+    METHOD Vector run(const Instruction *, uint32_t, uint32_t, Vector value, const Operands &, const Vector &,
+                      Vector &) const {
         return value;
     }
 };

@@ -73,6 +73,25 @@ static void pool(Image *image, uint16_t *choices) {
     take_spare(image, small);
 }
 
+/* Fills image->spare with this image's part of a tensor. */
+static void load_spare(const Image *image, const void *tensor, int64_t pitch, Precision precision) {
+    Shape shape = image->shape;
+    int64_t pixels = (int64_t)shape.h * shape.w;
+    if (!pitch) reference_load_image(image->spare, tensor, precision, shape, image->index);
+    for (int64_t pixel = 0; pitch && pixel < pixels; pixel++)
+        reference_load(image->spare + pixel * shape.c, tensor, precision, (image->index * pixels + pixel) * pitch,
+                       shape.c);
+}
+
+static void store_image(const Image *image, void *tensor, int64_t pitch, Precision precision) {
+    Shape shape = image->shape;
+    int64_t pixels = (int64_t)shape.h * shape.w, count = values_per_image(shape);
+    if (!pitch) reference_store(tensor, precision, image->index * count, count, image->values);
+    for (int64_t pixel = 0; pitch && pixel < pixels; pixel++)
+        reference_store(tensor, precision, (image->index * pixels + pixel) * pitch, shape.c,
+                        image->values + pixel * shape.c);
+}
+
 /* Fills image->spare with the operand, repeated as its broadcast says. */
 static void load_operand(Image *image, const Instruction *instruction, Precision precision) {
     Shape shape = image->shape;
@@ -81,7 +100,7 @@ static void load_operand(Image *image, const Instruction *instruction, Precision
     int64_t pitch = across & ACROSS_CHANNELS ? VECTOR : shape.c;
     int64_t first = across & ACROSS_IMAGES ? 0 : image->index * own_pixels * pitch;
     if (across & ACROSS_IMAGES) precision = PRECISION_FP32;
-    if (!across) reference_load_image(image->spare, instruction->operand, precision, shape, image->index);
+    if (!across) load_spare(image, instruction->operand, instruction->pitch, precision);
     for (int64_t pixel = 0; across && pixel < pixels; pixel++) {
         float *to = image->spare + pixel * shape.c;
         reference_load(to, instruction->operand, precision, first + pixel % own_pixels * pitch, pitch);
@@ -166,7 +185,8 @@ static void execute(Image *image, const Instruction *instruction, Precision prec
     float *values = image->values;
     int64_t count = values_per_image(image->shape);
     switch ((Opcode)instruction->opcode) {
-    case OPCODE_NONE: break;
+    case OPCODE_NONE:
+    case OPCODE_SUMS: break;
     case OPCODE_ADD:
         load_operand(image, instruction, precision);
         for (int64_t i = 0; i < count; i++) values[i] += image->spare[i];
@@ -189,22 +209,8 @@ static void execute(Image *image, const Instruction *instruction, Precision prec
         break;
     case OPCODE_RELU_GRADIENT: apply_mask(image, instruction->operand); break;
     case OPCODE_DROPOUT: drop(image, instruction); break;
-    case OPCODE_STORE: reference_store(instruction->operand, precision, image->index * count, count, values); break;
+    case OPCODE_STORE: store_image(image, instruction->operand, 0, precision); break;
     }
-}
-
-static void finish_image(const Epilogue *epilogue, Image *image) {
-    if (epilogue->bias) add_bias(image, epilogue->bias);
-    round_values(image->values, values_per_image(image->shape), epilogue->precision);
-    if (epilogue->pool) pool(image, epilogue->pool_choices);
-    for (int i = 0; i < MAX_INSTRUCTIONS && epilogue->program[i].opcode; i++) {
-        execute(image, &epilogue->program[i], epilogue->precision);
-        round_values(image->values, values_per_image(image->shape), epilogue->precision);
-        clear_padding(image, epilogue->padding);
-    }
-    if (epilogue->unpool_choices) unpool(image, epilogue->unpool_choices);
-    int64_t count = values_per_image(image->shape);
-    if (epilogue->out) reference_store(epilogue->out, epilogue->precision, image->index * count, count, image->values);
 }
 
 /* In double, so that a large batch loses no more digits than a small one, and the order hardly matters. */
@@ -216,13 +222,29 @@ static void sum_channels(const float *restrict values, Shape shape, double *rest
 
 /* `totals` holds the sums, then the products. */
 static void add_to_totals(const Epilogue *epilogue, const Image *image, double *totals) {
+    if (!epilogue->sums || (epilogue->step && image->index >= epilogue->step->samples)) return;
     sum_channels(image->values, image->shape, totals);
     if (!epilogue->products) return;
-    if (epilogue->partner)
-        reference_load_image(image->spare, epilogue->partner, epilogue->precision, image->shape, image->index);
+    if (epilogue->partner) load_spare(image, epilogue->partner, epilogue->partner_pitch, epilogue->precision);
     const float *partner = epilogue->partner ? image->spare : image->values;
     for (int64_t i = 0; i < values_per_image(image->shape); i++) image->spare[i] = image->values[i] * partner[i];
     sum_channels(image->spare, image->shape, totals + image->shape.c);
+}
+
+static void finish_image(const Epilogue *epilogue, Image *image, double *totals) {
+    bool summed = false;
+    if (epilogue->bias) add_bias(image, epilogue->bias);
+    round_values(image->values, values_per_image(image->shape), epilogue->precision);
+    if (epilogue->pool) pool(image, epilogue->pool_choices);
+    for (int i = 0; i < MAX_INSTRUCTIONS && epilogue->program[i].opcode; i++) {
+        if (epilogue->program[i].opcode == OPCODE_SUMS) add_to_totals(epilogue, image, totals), summed = true;
+        execute(image, &epilogue->program[i], epilogue->precision);
+        round_values(image->values, values_per_image(image->shape), epilogue->precision);
+        clear_padding(image, epilogue->padding);
+    }
+    if (epilogue->unpool_choices) unpool(image, epilogue->unpool_choices);
+    if (epilogue->out) store_image(image, epilogue->out, epilogue->out_pitch, epilogue->precision);
+    if (!summed) add_to_totals(epilogue, image, totals);
 }
 
 void epilogue_run(const Epilogue *epilogue, ImageSource *source, const void *context) {
@@ -233,9 +255,7 @@ void epilogue_run(const Epilogue *epilogue, ImageSource *source, const void *con
     for (int index = 0; index < shape.n; index++) {
         Image image = {buffers, buffers + room, shape, index};
         source(context, index, image.values);
-        finish_image(epilogue, &image);
-        if (epilogue->sums && (!epilogue->step || index < epilogue->step->samples))
-            add_to_totals(epilogue, &image, totals);
+        finish_image(epilogue, &image, totals);
     }
     for (int c = 0; epilogue->sums && c < shape.c; c++) {
         epilogue->sums[c] = (float)totals[c];

@@ -1,16 +1,6 @@
 // Matrix products on Hopper. The kernels are those of cu/hopper/; all that is left to say is that rows are rows.
 #include "cu/gemm/gemm.h"
-#include "cu/hopper/ptx.cuh"
-
-struct MatrixRows {
-    uint32_t first;
-    METHOD MatrixRows(uint32_t first_row, uint32_t) : first(first_row) {}
-    static constexpr METHOD uint32_t taps(uint32_t) { return 1; }
-    METHOD uint32_t weight_tap(uint32_t) const { return 0; }
-    METHOD void load(uint32_t to, const TensorMap &map, uint32_t barrier, uint32_t, uint32_t chunk) const {
-        tma_load_rows(to, map, barrier, chunk * CHUNK, first);
-    }
-};
+#include "cu/hopper/rows.cuh"
 
 #ifdef ENTRY_gemm
 #include "cu/hopper/product.cuh"

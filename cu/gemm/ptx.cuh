@@ -12,19 +12,32 @@ INLINE uint4 *dynamic_shared() {
 INLINE uint32_t shared_offset(const void *pointer) { return (uint32_t)__cvta_generic_to_shared(pointer); }
 
 // Starts a copy of 16 or 8 bytes into shared memory that passes through no register. Unless `real`, it writes zeros
-// and `from` may point anywhere.
+// and `from` may point anywhere. Cards before Ampere copy at once instead, through registers.
 template <int BYTES> INLINE void copy_async(void *to_shared, const void *from, bool real) {
+#if __CUDA_ARCH__ < 800
+    if (BYTES == 16) *(uint4 *)to_shared = real ? *(const uint4 *)from : uint4{};
+    else *(uint2 *)to_shared = real ? *(const uint2 *)from : uint2{};
+#else
     uint32_t to = shared_offset(to_shared), read_bytes = real ? BYTES : 0;
     if (BYTES == 16)
         asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(read_bytes));
     else asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 8, %2;" ::"r"(to), "l"(from), "r"(read_bytes));
+#endif
 }
 
 // Closes a group of this thread's copies.
-INLINE void copies_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+INLINE void copies_commit() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
 
 // Waits for all of this thread's groups but the latest PENDING. Other threads see the result after a barrier.
-template <int PENDING> INLINE void copies_wait() { asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory"); }
+template <int PENDING> INLINE void copies_wait() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+#endif
+}
 
 // Four 8x8 blocks of bf16, spread over a warp: of each, lane l holds columns 2 (l % 4) and the next of row l / 4.
 struct Fragment {

@@ -8,6 +8,7 @@
 
 #include "cu/hopper/partials.cuh"
 #include "cu/hopper/ring.cuh"
+#include "cu/hopper/rows.cuh"
 
 constexpr uint32_t SQUARES = WGMMA_N / CHUNK, ALL_SQUARES = TAPS * CHUNKS;
 constexpr uint32_t PIECES_ACROSS = (ALL_SQUARES + SQUARES - 1) / SQUARES, STEPS = (PIXELS + CHUNK - 1) / CHUNK;
@@ -34,11 +35,13 @@ template <typename Rows> INLINE void load_squares(SquareRing ring, const TensorM
     }
 }
 
-INLINE void sum_squares(SquareRing ring, float *partials, uint32_t consumer) {
+template <typename Rewriter>
+INLINE void sum_squares(SquareRing ring, float *partials, uint32_t consumer, const Rewriter &rewriter) {
     Accumulators sums = {};
 #pragma unroll 1
     for (uint32_t item = 0, step = blockIdx.y; step < STEPS; item++, step += SPLITS) {
         ring.wait(item);
+        rewriter.rewrite(ring.buffer(item) + CONSUMERS * SQUARE_BYTES, step * CHUNK);
         multiply_chunk(sums, descriptor(ring.buffer(item) + consumer * SQUARE_BYTES),
                        descriptor(ring.buffer(item) + CONSUMERS * SQUARE_BYTES, ATOM_BYTES, SQUARE_BYTES), item);
         wgmma_wait_previous();
@@ -53,11 +56,12 @@ INLINE void sum_squares(SquareRing ring, float *partials, uint32_t consumer) {
     }
 }
 
-template <typename Rows> INLINE void outer_product(float *partials, const TensorMap &x, const TensorMap &dy) {
+template <typename Rows, typename MakeRewriter = NoRewriter>
+INLINE void outer_product(float *partials, const TensorMap &x, const TensorMap &dy, MakeRewriter make_rewriter = {}) {
     uint32_t warp = warp_index();
     SquareRing ring = {shared_base(), shared_base() + SquareRing::DATA_BYTES};
     if (threadIdx.x == 0) ring.init(CONSUMERS);
     __syncthreads();
-    if (warp < 4 * CONSUMERS) sum_squares(ring, partials, warp / 4);
+    if (warp < 4 * CONSUMERS) sum_squares(ring, partials, warp / 4, make_rewriter());
     else if (threadIdx.x % 32 == 0) load_squares<Rows>(ring, x, dy);
 }

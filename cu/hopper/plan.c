@@ -146,7 +146,7 @@ void pieces_launch(LaunchList *list, const PieceKernel *kernel, const Define *de
         add_rows_launch(list, &(AddRowsArgs){{partials}, {kernel->gradient}, pieces.splits, (int32_t)count});
 }
 
-static Pieces outer_pieces(Target target, int64_t pixels, Pieces pieces) {
+Pieces outer_pieces(Target target, int64_t pixels, Pieces pieces) {
     int squares = pieces.width / CHUNK;
     pieces.threads = pieces.consumers * 128 + 32;
     pieces.stage_bytes = (int64_t)(pieces.consumers + squares) * SQUARE_BYTES;

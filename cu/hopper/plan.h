@@ -86,5 +86,8 @@ typedef struct {
 
 void pieces_launch(LaunchList *list, const PieceKernel *kernel, const Define *defines);
 
+/* Fills in the rest of `pieces` for outer.cuh, from its sizes, its width and its consumers. */
+Pieces outer_pieces(Target target, int64_t pixels, Pieces pieces);
+
 /* The best pieces for outer.cuh. */
 Pieces outer_choose(Target target, int64_t pixels, int64_t outputs, int taps, Channels channels);

@@ -10,6 +10,7 @@
 
 #include "cu/hopper/finish.cuh"
 #include "cu/hopper/ring.cuh"
+#include "cu/hopper/rows.cuh"
 
 constexpr uint32_t WEIGHTS_BYTES = JOB_CHANNELS * ROW_BYTES, SHARE_ROWS = JOB_TILES * WGMMA_N / CLUSTER;
 constexpr uint32_t STAGE_BYTES = WEIGHTS_BYTES + JOB_TILES * WGMMA_N * ROW_BYTES;
@@ -33,8 +34,8 @@ template <typename Rows> INLINE void produce(StageRing ring, const TensorMap &pi
 }
 
 // One step is always in flight, so buffers go back to the producer one step late.
-template <typename Rows, typename Place>
-INLINE void consume(StageRing ring, const Epilogue &epilogue, uint32_t staging, uint32_t consumer) {
+template <typename Rows, typename Place, typename Rewriter>
+INLINE void consume(StageRing ring, const Epilogue &epilogue, uint32_t staging, uint32_t consumer, Rewriter rewriter) {
     Finisher<Place, PHASES == 1 ? divide_up(Rows::taps(0) * CHUNKS, 2) : 1> finisher(epilogue, staging, consumer);
     uint32_t weights_at = WIDE ? consumer * SQUARE_BYTES : 0;
     uint32_t pixels_at = WEIGHTS_BYTES + (WIDE ? 0 : consumer * WGMMA_N * ROW_BYTES);
@@ -46,7 +47,9 @@ INLINE void consume(StageRing ring, const Epilogue &epilogue, uint32_t staging, 
         uint32_t steps = Rows::taps(job.phase) * CHUNKS;
 #pragma unroll 1
         for (uint32_t step = 0; step < steps; step++, item++) {
+            rewriter.expect(step);
             ring.wait(item);
+            rewriter.rewrite(ring.buffer(item) + WEIGHTS_BYTES, job.tile * WGMMA_N);
             multiply_chunk(sums, descriptor(ring.buffer(item) + weights_at), descriptor(ring.buffer(item) + pixels_at),
                            step);
             wgmma_wait_previous();
@@ -60,12 +63,13 @@ INLINE void consume(StageRing ring, const Epilogue &epilogue, uint32_t staging, 
     finisher.end();
 }
 
-template <typename Rows, typename Place>
-INLINE void product(const Epilogue &epilogue, const TensorMap &pixels, const TensorMap &weights) {
+template <typename Rows, typename Place, typename MakeRewriter = NoRewriter>
+INLINE void product(const Epilogue &epilogue, const TensorMap &pixels, const TensorMap &weights,
+                    MakeRewriter make_rewriter = {}) {
     uint32_t staging = shared_base() + StageRing::DATA_BYTES;
     StageRing ring = {shared_base(), staging + STAGING_BYTES};
     if (threadIdx.x == 0) ring.init(2);
-    run_roles([&](uint32_t consumer) { consume<Rows, Place>(ring, epilogue, staging, consumer); },
+    run_roles([&](uint32_t consumer) { consume<Rows, Place>(ring, epilogue, staging, consumer, make_rewriter()); },
               [&](uint32_t warp) {
                   if (warp == 0) produce<Rows>(ring, pixels, weights);
               });

@@ -48,6 +48,15 @@ INLINE Vector load_shared(uint32_t from) {
     return v;
 }
 
+INLINE void store_shared(uint32_t to, const Vector &v) {
+    asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(v.pairs[0]), "r"(v.pairs[1]),
+                 "r"(v.pairs[2]), "r"(v.pairs[3])
+                 : "memory");
+}
+
+// wgmma sees such stores only after this, and a barrier.
+INLINE void publish_to_wgmma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
 // Stores four 8 x 8 blocks transposed; lane l gives the address of row l % 8 of block l / 8.
 INLINE void store_transposed(uint32_t to, const uint32_t (&blocks)[4]) {
     asm volatile("stmatrix.sync.aligned.x4.trans.m8n8.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(blocks[0]),
@@ -56,6 +65,9 @@ INLINE void store_transposed(uint32_t to, const uint32_t (&blocks)[4]) {
 }
 
 INLINE void warpgroup_sync(uint32_t group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
+
+// For the first two warpgroups.
+INLINE void consumers_sync() { asm volatile("bar.sync 15, 256;" ::: "memory"); }
 
 // ---- Clusters: CLUSTER neighbouring blocks, 1 or 2, which can write each other's shared memory.
 

@@ -90,7 +90,8 @@ static int sample_count(const Workload *workload) {
 static double sampled_error(const Inputs *inputs, const char *tensor, CUstream stream) {
     const Workload *workload = inputs->workload;
     Operand result = workload_operand(workload, workload->result);
-    if (workload->result == TENSOR_WEIGHTS) result.shape.n = workload->conv.y_channels;
+    if (workload->result == TENSOR_WEIGHTS)
+        result.shape.n = (int32_t)smaller(result.shape.n, workload->conv.y_channels);
     uint64_t used = (uint64_t)(shape_pixels(result.shape) * result.channels);
     double worst = 0, largest = 0;
     for (int i = 0; i < sample_count(workload); i++) {

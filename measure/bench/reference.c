@@ -89,6 +89,7 @@ static int group_outputs(const Conv *conv) { return conv->y_channels / conv->gro
 static int filter_input(const Conv *conv, int k, int c) { return k / group_outputs(conv) * group_inputs(conv) + c; }
 
 static double weight(const Inputs *inputs, int k, int place, int c) {
+    if (workload_is_depthwise(inputs->workload)) return input(inputs, TENSOR_WEIGHTS, place, k);
     return input(inputs, TENSOR_WEIGHTS, (int64_t)k * place_count(&inputs->workload->conv) + place, c);
 }
 
@@ -129,6 +130,7 @@ static double data_gradient(const Inputs *inputs, int64_t x, int c) {
 static double weight_gradient(const Inputs *inputs, int64_t tap, int c) {
     const Conv *conv = &inputs->workload->conv;
     int k = (int)(tap / place_count(conv)), place = (int)(tap % place_count(conv));
+    if (workload_is_depthwise(inputs->workload)) k = c, c = 0;
     double sum = 0;
     for (int64_t y = 0; y < shape_pixels(conv->y); y++) {
         int64_t x = x_pixel(conv, (uint32_t)y, place);

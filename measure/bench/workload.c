@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "cu/attention/attention.h"
 #include "cu/conv/conv.h"
+#include "cu/depthwise.h"
 #include "cu/epilogue/epilogue.h"
 #include "cu/gemm/gemm.h"
 #include "cu/layernorm.h"
@@ -96,7 +97,7 @@ static bool size_of_layer(const Layer *layer, int32_t batch, LayerSize *size) {
                         .window =
                             attribute_find(layer->type->attributes, "kernel") >= 0 ? layer_window(layer) : (Window){0},
                         .groups = 1};
-    if (strcmp(type, "conv") == 0) size->kind = KERNEL_CONV;
+    if (strcmp(type, "conv") == 0) size->kind = KERNEL_CONV, size->groups = layer_integer(layer, "groups");
     else if (strcmp(type, "linear") == 0) {
         int32_t row = in.h * in.w > 1 ? in.h * in.w * (int32_t)round_up(in.c, VECTOR) : in.c;
         *size =
@@ -123,6 +124,12 @@ bool workload_is_stage(const Workload *workload) {
     const Conv *conv = &workload->conv;
     return workload->kind == KERNEL_POOL && !workload->average && conv->x.h % 2 == 0 && conv->x.w % 2 == 0 &&
            memcmp(&conv->window, &(Window)WINDOW_OF(2, 2, 2, 0), sizeof(Window)) == 0;
+}
+
+bool workload_is_depthwise(const Workload *workload) {
+    const Conv *conv = &workload->conv;
+    return workload->kind == KERNEL_CONV &&
+           depthwise_takes(conv->window, conv->x_channels, conv->y_channels, conv->groups);
 }
 
 static Operand choices_operand(const Workload *workload) {
@@ -156,6 +163,8 @@ Operand workload_operand(const Workload *workload, TensorRole role) {
     if (workload_is_per_image(workload)) return floats_operand(workload);
     if (workload->kind == KERNEL_POOL) return choices_operand(workload);
     if (workload->result == TENSOR_WEIGHTS) bytes = sizeof(float);
+    if (workload_is_depthwise(workload))
+        return (Operand){{1, conv->window.h, conv->window.w, conv->x.c}, conv->x_channels, bytes};
     return (Operand){
         {conv->y.c, conv->window.h, conv->window.w, conv_tap_values(conv)}, conv->x_channels / conv->groups, bytes};
 }
@@ -189,6 +198,22 @@ static void launch_conv(LaunchList *list, const Workload *workload, void *const 
         conv_weight_gradient_launch(list,
                                     &(ConvWeightsArgs){tensors[TENSOR_X], tensors[TENSOR_Y], tensors[TENSOR_WEIGHTS],
                                                        workload->conv, workload->precision});
+}
+
+static void launch_depthwise(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
+    const Conv *conv = &workload->conv;
+    void *weights = tensors[TENSOR_WEIGHTS];
+    MapArgs pass = stream_of(workload, tensors);
+    DepthwiseGradientArgs backward = {.dy = tensors[TENSOR_Y],
+                                      .y_shape = conv->y,
+                                      .window = conv->window,
+                                      .epilogue = {.shape = conv->x, .precision = workload->precision}};
+    if (workload->result == TENSOR_X) backward.weights = weights, backward.epilogue = pass.epilogue;
+    else backward.x = tensors[TENSOR_X], backward.gradient = weights;
+    if (workload->result == TENSOR_Y)
+        depthwise_forward_launch(list,
+                                 &(DepthwiseArgs){pass.in, weights, conv->x, conv->window, .epilogue = pass.epilogue});
+    else depthwise_backward_launch(list, &backward);
 }
 
 static void launch_stage(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
@@ -251,6 +276,7 @@ static void launch_layernorm(LaunchList *list, const Workload *workload, void *c
 
 void workload_launch(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]) {
     if (workload->kind == KERNEL_GEMM) launch_gemm(list, workload, tensors);
+    else if (workload_is_depthwise(workload)) launch_depthwise(list, workload, tensors);
     else if (workload->kind == KERNEL_CONV) launch_conv(list, workload, tensors);
     else if (workload->kind == KERNEL_ATTENTION) launch_attention(list, workload, tensors);
     else if (workload->kind == KERNEL_LAYERNORM) launch_layernorm(list, workload, tensors);

@@ -65,6 +65,9 @@ static inline size_t operand_bytes(Operand operand) {
 /* Whether it is the 2x2 maximum that training runs as a stage of the epilogue, with two bits a choice. */
 bool workload_is_stage(const Workload *workload);
 
+/* Whether cu/depthwise.h takes it, whose weights are a single row. */
+bool workload_is_depthwise(const Workload *workload);
+
 void workload_launch(LaunchList *list, const Workload *workload, void *const tensors[TENSOR_ROLES]);
 
 /* Whether the CPU reference checks it, on one image. The others have references of their own, for single values. */

@@ -75,6 +75,7 @@ void add_backward_pass(Graph *graph) {
     for (int i = graph->op_count - 1; i >= 0; i--) {
         Op op = graph->ops[i]; /* a copy, because the array moves as it grows */
         graph->layer = op.layer;
+        if (!op.type->passes_linear_terms) graph_settle_linear_term(graph, op.result);
         TensorId dy = graph_take_gradient(graph, op.result);
         if (!dy) continue;
         TensorId d_bias = graph_parameter_gradient(graph, op.epilogue.bias);

@@ -47,28 +47,38 @@ static int fetched_tensors(const OpEpilogue *epilogue) {
 /* Whether `second` can follow `first` within pool -> program -> unpool -> sums, with `stores` more instructions
  * between. */
 static bool can_follow(const OpEpilogue *first, const OpEpilogue *second, int stores) {
-    if (first->sums || fetched_tensors(first) + fetched_tensors(second) > MOST_FETCHED_TENSORS) return false;
+    if (fetched_tensors(first) + fetched_tensors(second) > MOST_FETCHED_TENSORS) return false;
+    if (first->sums) /* it may take them on the way */
+        return !stores && !first->unpool_choices && !second->pool && !second->unpool_choices && !second->sums &&
+               first->length + 1 + second->length <= MAX_INSTRUCTIONS;
     if (first->unpool_choices) return !second->pool && !second->length && !second->unpool_choices;
     if (second->pool && (first->pool || first->length || stores)) return false;
     if (second->unpool_choices && first->pool) return false;
     return first->length + stores + second->length <= MAX_INSTRUCTIONS;
 }
 
+static bool sums_in_program(const OpEpilogue *epilogue) {
+    for (int i = 0; i < epilogue->length; i++)
+        if (epilogue->program[i].opcode == OPCODE_SUMS) return true;
+    return false;
+}
+
 static void append_map(Op *op, const Op *map, bool store_between) {
     OpEpilogue *to = &op->epilogue;
     const OpEpilogue *from = &map->epilogue;
     if (from->pool) to->pool = true, to->pool_choices = from->pool_choices;
+    if (to->sums && !sums_in_program(to)) to->program[to->length++] = (OpInstruction){.opcode = OPCODE_SUMS};
     if (store_between) to->program[to->length++] = (OpInstruction){.opcode = OPCODE_STORE, .operand = op->result};
     for (int i = 0; i < from->length; i++) to->program[to->length++] = from->program[i];
     if (from->unpool_choices) to->unpool_choices = from->unpool_choices;
-    to->sums = from->sums, to->products = from->products, to->partner = from->partner;
+    if (from->sums) to->sums = from->sums, to->products = from->products, to->partner = from->partner;
     if (map->result) op->result = map->result;
 }
 
 /* The operation whose result a map takes, if that can end in an epilogue. */
 static Op *source_of(const Graph *graph, const Use *uses, const Op *map) {
     TensorId x = map->inputs[MAP_INPUT];
-    if (map->type != &map_op || uses[x].maker < 0) return NULL;
+    if (map->type != &map_op || map->prologues[MAP_INPUT].scales || uses[x].maker < 0) return NULL;
     Op *maker = &graph->ops[uses[x].maker];
     return maker->result == x && !maker->type->no_epilogue ? maker : NULL;
 }
@@ -128,6 +138,12 @@ static void sink_maps(Graph *graph) {
     free(uses);
 }
 
+/* An operation that has cleared its type reads nothing any more. */
+static void rewrite(Graph *graph, const Use *uses, Op *op, void (*hook)(Graph *, const Use *, Op *)) {
+    hook(graph, uses, op);
+    if (!op->type) *op = (Op){0};
+}
+
 void fuse_maps(Graph *graph) {
     hoist_maps(graph, false);
     sink_maps(graph);
@@ -135,7 +151,11 @@ void fuse_maps(Graph *graph) {
 
     Use *uses = graph_uses(graph);
     for (Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
-        if (op->type->rewrite) op->type->rewrite(graph, uses, op);
+        if (op->type->rewrite) rewrite(graph, uses, op, op->type->rewrite);
+    for (int i = graph->op_count - 1; i >= 0; i--)
+        if (graph->ops[i].type && graph->ops[i].type->nest)
+            rewrite(graph, uses, &graph->ops[i], graph->ops[i].type->nest);
+    drop_merged(graph);
     free(uses);
 }
 

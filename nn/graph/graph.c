@@ -83,6 +83,17 @@ TensorId graph_view(Graph *graph, TensorId whole, int64_t first, int64_t count) 
     return id;
 }
 
+void graph_nest(Graph *graph, TensorId part, TensorId whole, int32_t first) {
+    Tensor outer = graph->tensors[whole];
+    size_t offset_bytes = start_bytes(graph, whole) + (size_t)first * (size_t)dtype_bytes(outer.dtype);
+    for (Tensor *view = graph->tensors; view < graph->tensors + graph->tensor_count; view++) {
+        if (view->base != part) continue;
+        view->base = outer.base;
+        view->offset_bytes += offset_bytes;
+        view->pitch = outer.pitch ? outer.pitch : outer.shape.c;
+    }
+}
+
 bool graph_tensors_overlap(const Graph *graph, TensorId a, TensorId b) {
     if (graph->tensors[a].base != graph->tensors[b].base) return false;
     return start_bytes(graph, a) < start_bytes(graph, b) + tensor_size_bytes(&graph->tensors[b]) &&
@@ -177,6 +188,10 @@ TensorList op_reads(const Op *op) {
     const OpEpilogue *epilogue = &op->epilogue;
     TensorList reads = {0};
     for (int port = 0; port < MAX_PORTS; port++) list(&reads, op->inputs[port]);
+    for (const OpPrologue *next = op->prologues; next < op->prologues + PROLOGUE_PORTS; next++) {
+        list(&reads, next->scales), list(&reads, next->shifts), list(&reads, next->gates);
+        list(&reads, next->partner), list(&reads, next->partner_scales);
+    }
     list(&reads, epilogue->bias);
     for (int i = 0; i < epilogue->length; i++) {
         if (!writes_operand(&epilogue->program[i])) list(&reads, epilogue->program[i].operand);
@@ -218,6 +233,21 @@ void *bound(const Binding *binding, TensorId id) {
     return binding->memory[base->memory] + base->offset_bytes + start_bytes(graph, id);
 }
 
+static int32_t pitch_of(const Binding *binding, TensorId id) { return binding->graph->tensors[id].pitch; }
+
+Prologue bound_prologue(const Binding *binding, const Op *op, int port) {
+    const OpPrologue *own = &op->prologues[port];
+    if (!own->scales) return (Prologue){0};
+    return (Prologue){.scales = bound(binding, own->scales),
+                      .shifts = bound(binding, own->shifts),
+                      .partner_scales = bound(binding, own->partner_scales),
+                      .partner = bound(binding, own->partner),
+                      .gates = bound(binding, own->gates),
+                      .step = binding->step,
+                      .function = own->function,
+                      .pitch = pitch_of(binding, op->inputs[port])};
+}
+
 static Instruction bound_instruction(const Binding *binding, const OpInstruction *instruction) {
     bool draws = instruction->opcode == OPCODE_DROPOUT;
     return (Instruction){.opcode = (uint8_t)instruction->opcode,
@@ -225,6 +255,7 @@ static Instruction bound_instruction(const Binding *binding, const OpInstruction
                          .broadcast = (uint8_t)instruction->broadcast,
                          .key = instruction->key,
                          .constant = instruction->constant,
+                         .pitch = pitch_of(binding, instruction->operand),
                          .operand = draws ? (void *)binding->step : bound(binding, instruction->operand),
                          .affine = bound(binding, instruction->affine)};
 }
@@ -242,6 +273,8 @@ Epilogue bound_epilogue(const Binding *binding, const Op *op) {
                          .sums = bound(binding, own->sums),
                          .products = bound(binding, own->products),
                          .partner = bound(binding, own->partner),
+                         .out_pitch = pitch_of(binding, op->result),
+                         .partner_pitch = pitch_of(binding, own->partner),
                          /* Sums alone are a gradient's, and filler images have no gradient to leave out. */
                          .step = own->products ? binding->step : NULL};
     for (int i = 0; i < own->length; i++) epilogue.program[i] = bound_instruction(binding, &own->program[i]);

@@ -8,6 +8,7 @@
 
 #include "cu/epilogue/epilogue.h"
 #include "cu/loss.h"
+#include "cu/prologue.h"
 #include "data/loader.h"
 #include "nn/parameters.h"
 
@@ -33,10 +34,12 @@ typedef struct {
     Memory memory;
     TensorId base;       /* the tensor that it is a view of, or itself */
     size_t offset_bytes; /* of a view, from the start of its base. Of a base, from the start of its memory */
+    int32_t pitch;       /* of a view that is some of the channels of its base: how many that stores; otherwise 0 */
 
     int parameter;       /* the model's parameter that it is, or is the gradient of; otherwise -1 */
     bool needs_gradient; /* a trained parameter went into it */
     TensorId gradient;   /* the sum of what its readers have sent back so far */
+    TensorId gradient_slopes, gradient_offsets; /* or 0. A further term of it, slope[c] * value + offset[c] */
 } Tensor;
 
 /* An Instruction and an Epilogue of cu/epilogue/epilogue.h, with tensors in place of addresses. */
@@ -60,10 +63,17 @@ typedef struct {
     TensorId sums, products, partner;
 } OpEpilogue;
 
+/* Likewise a Prologue of cu/prologue.h. It always reads filler images as zeros. */
+typedef struct {
+    TensorId scales, shifts, partner, partner_scales, gates;
+    Function function;
+    bool pitched; /* only in asking an operation whether it would take one */
+} OpPrologue;
+
 typedef enum { PHASE_FORWARD, PHASE_BACKWARD, PHASE_UPDATE } Phase;
 typedef enum { STREAM_COMPUTE, STREAM_COMMUNICATION, STREAM_COUNT } StreamKind;
 
-enum { MAX_PORTS = 10 };
+enum { PROLOGUE_PORTS = 2, MAX_PORTS = 10 };
 
 typedef struct Graph Graph;
 typedef struct OpType OpType;
@@ -72,8 +82,9 @@ typedef struct Binding Binding;
 typedef struct {
     const OpType *type;
     TensorId inputs[MAX_PORTS],
-        outputs[MAX_PORTS]; /* by the ports of its type. What it changes in place is an output */
-    const void *attributes; /* of its type's choice, from graph_keep() */
+        outputs[MAX_PORTS];               /* by the ports of its type. What it changes in place is an output */
+    const void *attributes;               /* of its type's choice, from graph_keep() */
+    OpPrologue prologues[PROLOGUE_PORTS]; /* of its first inputs */
     OpEpilogue epilogue;
     TensorId result; /* the activation or gradient that it makes, after the epilogue */
 
@@ -102,8 +113,18 @@ struct OpType {
      * outputs, in which the forward pass then saves what those need. */
     void (*gradient)(Graph *graph, Op *op, TensorId dy);
 
-    /* After fusion, trades work with a neighbouring operation. `uses` is from before any such change. */
+    /* After fusion, trades work with a neighbouring operation. `uses` is from before any such change. An operation
+     * that is no longer needed clears its type. */
     void (*rewrite)(Graph *graph, const Use *uses, Op *op);
+
+    /* The same once more, from the last operation to the first, for one that could do without moving any data. */
+    void (*nest)(Graph *graph, const Use *uses, Op *op);
+
+    /* Whether its kernel can read an input through that prologue. */
+    bool (*takes_prologue)(const Graph *graph, const Op *op, int port, const OpPrologue *prologue);
+
+    unsigned pitched_ports;   /* a bit for each input that may have a pitch */
+    bool passes_linear_terms; /* gradient() hands its result's gradient_slopes and gradient_offsets on to the inputs */
 
     bool no_epilogue;  /* its kernel stores the result as it is */
     bool takes_maxima; /* its result is maxima of its first input, so ReLU may as well come after it as before */
@@ -116,6 +137,7 @@ typedef struct {
     int32_t rows;
     int rank; /* of the worker */
     Precision precision;
+    Tier tier; /* which prologues pay depends on it */
     bool training, no_fusion;
     bool probabilities; /* keep each row's */
     int first_layer;    /* if not 0, the loader has that layer's results, and only the layers after it run */
@@ -167,6 +189,9 @@ TensorId graph_lasting_array(Graph *graph, DType dtype, int64_t count);
 /* `count` values from `first` on. A view of no tensor is no tensor. */
 TensorId graph_view(Graph *graph, TensorId whole, int64_t first, int64_t count);
 
+/* Makes a tensor, and every view of it, the channels of `whole` from `first` on, or its values if it is flat. */
+void graph_nest(Graph *graph, TensorId part, TensorId whole, int32_t first);
+
 /* The current layer's parameter number `index`, as kernels read it. Its shape is 1 x 1 x rows x row_pitch. */
 TensorId graph_parameter(Graph *graph, int index);
 
@@ -196,7 +221,7 @@ int graph_maker(const Graph *graph, TensorId id);
 
 /* Every tensor that an operation reads or writes, its epilogue's included, once for each use. */
 typedef struct {
-    TensorId ids[MAX_PORTS + 2 * MAX_INSTRUCTIONS + 4];
+    TensorId ids[MAX_PORTS + 5 * PROLOGUE_PORTS + 2 * MAX_INSTRUCTIONS + 4];
     int count;
 } TensorList;
 
@@ -205,6 +230,15 @@ TensorList op_writes(const Op *op);
 
 /* One for each tensor, for free(). */
 Use *graph_uses(const Graph *graph);
+
+/* For rewrites (unstored.c). */
+
+/* Whether every reader of a tensor could work it out through a prologue, and making them do so from `in`. */
+bool graph_can_replace_by_prologue(const Graph *graph, TensorId id, const OpPrologue *prologue);
+void graph_replace_by_prologue(Graph *graph, TensorId id, TensorId in, const OpPrologue *prologue);
+
+/* Whether it is an activation of whole vectors whose every reader could follow a pitch. */
+bool graph_can_nest(const Graph *graph, TensorId part);
 
 /* Lowering. */
 
@@ -221,6 +255,7 @@ struct Binding {
 
 /* NULL for no tensor. */
 void *bound(const Binding *binding, TensorId id);
+Prologue bound_prologue(const Binding *binding, const Op *op, int port);
 Epilogue bound_epilogue(const Binding *binding, const Op *op);
 
 /* For the type that `with_update` names: the update that the operation ends in. */

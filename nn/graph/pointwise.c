@@ -58,17 +58,46 @@ TensorId graph_mul(Graph *graph, TensorId a, TensorId b) { return combine(graph,
 
 enum { TERMS, FACTORS }; /* the inputs of collapse_op */
 
+typedef struct {
+    int across;
+    float scale;
+} Collapse;
+
 static void lower_collapse(LaunchList *list, const Binding *binding, const Op *op) {
+    const Collapse *collapse = op->attributes;
     CollapseArgs args = {.a = bound(binding, op->inputs[TERMS]),
                          .b = bound(binding, op->inputs[FACTORS]),
+                         .prologues = {bound_prologue(binding, op, TERMS), bound_prologue(binding, op, FACTORS)},
                          .shape = graph_shape(binding->graph, op->inputs[TERMS]),
-                         .across = *(const int *)op->attributes,
+                         .across = collapse->across,
+                         .scale = collapse->scale,
                          .epilogue = bound_epilogue(binding, op)};
     collapse_launch(list, &args);
 }
 
+static bool collapse_takes_prologue(const Graph *graph, const Op *op, int port, const OpPrologue *prologue) {
+    (void)graph, (void)port, (void)prologue;
+    return ((const Collapse *)op->attributes)->across == ACROSS_PIXELS;
+}
+
 static const OpType collapse_op = {"collapse", .inputs = {[TERMS] = "terms", [FACTORS] = "factors"},
-                                   .lower = lower_collapse};
+                                   .lower = lower_collapse, .takes_prologue = collapse_takes_prologue};
+
+/* Every pixel gets the same share of dy, so one pixel stands for all until some kernel adds it. */
+static void mean_gradient(Graph *graph, Op *op, TensorId dy) {
+    OpInstruction share = {.opcode = OPCODE_SCALE, .constant = ((const Collapse *)op->attributes)->scale};
+    graph_add_gradient(graph, op->inputs[TERMS], graph_apply(graph, dy, share));
+}
+
+static const OpType mean_op = {"globalpool", .inputs = {[TERMS] = "x"}, .lower = lower_collapse,
+                               .gradient = mean_gradient, .takes_prologue = collapse_takes_prologue};
+
+TensorId graph_mean_of_pixels(Graph *graph, TensorId x) {
+    ImageShape image = graph_image(graph, x);
+    Collapse mean = {ACROSS_PIXELS, 1 / (float)pixels_of(image)};
+    Op op = {.type = &mean_op, .inputs = {[TERMS] = x}, .attributes = graph_keep(graph, &mean, sizeof mean)};
+    return graph_make(graph, op, (ImageShape){image.c, 1, 1});
+}
 
 /* What was repeated gets the sum of its copies' gradients. This sums terms * factors along one axis. */
 static TensorId collapse(Graph *graph, TensorId terms, TensorId factors, int across) {
@@ -77,7 +106,7 @@ static TensorId collapse(Graph *graph, TensorId terms, TensorId factors, int acr
     else image.c = 1;
     Op op = {.type = &collapse_op,
              .inputs = {[TERMS] = terms, [FACTORS] = factors},
-             .attributes = graph_keep(graph, &across, sizeof across)};
+             .attributes = graph_keep(graph, &(Collapse){across, 1}, sizeof(Collapse))};
     return graph_make(graph, op, image);
 }
 
@@ -110,6 +139,27 @@ void graph_add_gradient(Graph *graph, TensorId x, TensorId dx) {
 
 void graph_make_gradient(Graph *graph, TensorId x, Op op) {
     if (graph_needs_gradient(graph, x)) graph_add_gradient(graph, x, graph_make(graph, op, graph_image(graph, x)));
+}
+
+bool graph_keeps_linear_terms(const Graph *graph, TensorId x) {
+    if (graph->spec.no_fusion || !graph_needs_gradient(graph, x)) return false;
+    return graph->tensors[x].gradient_slopes || graph->ops[graph_maker(graph, x)].type->passes_linear_terms;
+}
+
+void graph_add_linear_term(Graph *graph, TensorId x, TensorId slopes, TensorId offsets) {
+    if (!graph_needs_gradient(graph, x)) return;
+    graph_settle_linear_term(graph, x);
+    graph->tensors[x].gradient_slopes = slopes;
+    graph->tensors[x].gradient_offsets = offsets;
+}
+
+void graph_settle_linear_term(Graph *graph, TensorId x) {
+    Tensor *tensor = &graph->tensors[x];
+    OpPrologue term = {tensor->gradient_slopes, tensor->gradient_offsets, .function = FUNCTION_IDENTITY};
+    tensor->gradient_slopes = tensor->gradient_offsets = 0;
+    if (term.scales)
+        graph_make_gradient(graph, x,
+                            (Op){.type = &map_op, .inputs = {[MAP_INPUT] = x}, .prologues = {[MAP_INPUT] = term}});
 }
 
 TensorId graph_take_gradient(Graph *graph, TensorId x) {
@@ -178,7 +228,35 @@ static void map_gradient(Graph *graph, Op *op, TensorId dy) {
 
 static void lower_map(LaunchList *list, const Binding *binding, const Op *op) {
     MapArgs args = {bound(binding, op->inputs[MAP_INPUT]), bound_epilogue(binding, op)};
-    map_launch(list, &args);
+    Prologue prologue = bound_prologue(binding, op, MAP_INPUT);
+    if (prologue.scales) prologue_launch(list, &(PrologueArgs){args.in, prologue, args.epilogue});
+    else map_launch(list, &args);
 }
 
-const OpType map_op = {"map", .inputs = {[MAP_INPUT] = "x"}, .lower = lower_map, .gradient = map_gradient};
+static bool map_takes_prologue(const Graph *graph, const Op *op, int port, const OpPrologue *prologue) {
+    (void)graph, (void)op, (void)port, (void)prologue;
+    return true;
+}
+
+/* A map that only multiplies what comes out of its prologue by one value for each image and channel, as
+ * squeeze-and-excite does, can itself become the prologue of its readers. */
+static void defer_gates(Graph *graph, const Use *uses, Op *op) {
+    (void)uses;
+    OpPrologue prologue = op->prologues[MAP_INPUT];
+    const OpEpilogue *epilogue = &op->epilogue;
+    const OpInstruction *mul = &epilogue->program[0];
+    if (!prologue.scales || prologue.gates || epilogue->length != 1 || mul->opcode != OPCODE_MUL ||
+        mul->broadcast != ACROSS_PIXELS || epilogue->pool || epilogue->unpool_choices || epilogue->sums)
+        return;
+    prologue.gates = mul->operand;
+    if (!graph_can_replace_by_prologue(graph, op->result, &prologue)) return;
+    graph_replace_by_prologue(graph, op->result, op->inputs[MAP_INPUT], &prologue);
+    op->type = NULL;
+}
+
+const OpType map_op = {"map",
+                       .inputs = {[MAP_INPUT] = "x"},
+                       .lower = lower_map,
+                       .gradient = map_gradient,
+                       .rewrite = defer_gates,
+                       .takes_prologue = map_takes_prologue};

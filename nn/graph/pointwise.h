@@ -17,6 +17,9 @@ TensorId graph_apply(Graph *graph, TensorId x, OpInstruction instruction);
 TensorId graph_add(Graph *graph, TensorId a, TensorId b);
 TensorId graph_mul(Graph *graph, TensorId a, TensorId b);
 
+/* The mean of each image's pixels. */
+TensorId graph_mean_of_pixels(Graph *graph, TensorId x);
+
 /* The maxima of 2x2 windows, of an image with even sides. */
 TensorId graph_pool_2x2(Graph *graph, TensorId x);
 
@@ -31,6 +34,12 @@ void graph_add_gradient(Graph *graph, TensorId x, TensorId dx);
 
 /* The same with what `op` makes. If x needs no gradient, the operation is left out. */
 void graph_make_gradient(Graph *graph, TensorId x, Op op);
+
+/* A term slopes[c] * x + offsets[c] of a gradient can wait, and takes no pass over the tensor until it is settled. A
+ * concatenation hands such terms on to its inputs, so DenseNet adds up those of a whole block before it applies one. */
+bool graph_keeps_linear_terms(const Graph *graph, TensorId x);
+void graph_add_linear_term(Graph *graph, TensorId x, TensorId slopes, TensorId offsets);
+void graph_settle_linear_term(Graph *graph, TensorId x);
 
 /* All that was added to the gradient of x, in the shape of x; 0 if nothing was. */
 TensorId graph_take_gradient(Graph *graph, TensorId x);

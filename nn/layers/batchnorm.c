@@ -1,6 +1,9 @@
 /* In training, each direction needs two sums over the batch and then one pass. The sums are maps here, and fusion moves
  * them into the kernels that make x and dy.
  *
+ * Both passes are linear in each value, so where the kernels that read their results take a prologue, only the
+ * coefficients are worked out here, and the tensor is never stored.
+ *
  * With its running statistics, BatchNorm is only a factor and a shift for each channel. That is one instruction, which
  * rides on the convolution before it. It serves for evaluation, and in training where the layer is frozen. */
 #include "cu/batchnorm.h"
@@ -22,44 +25,107 @@ static bool resolve(Model *model, Layer *layer, Error *error) {
 
 /* The ports of the two passes of training. */
 enum { IN_X, IN_SCALE, IN_SHIFT, IN_SUMS, IN_SQUARES, IN_DY, IN_DY_SUMS, IN_DY_PRODUCTS, IN_DY_CHOICES };
-enum { OUT_RUNNING_MEAN, OUT_RUNNING_VARIANCE, OUT_WINNERS, OUT_AFFINE, OUT_SCALE_GRADIENT };
+enum { OUT_RUNNING_MEAN, OUT_RUNNING_VARIANCE, OUT_WINNERS, OUT_AFFINE, OUT_SCALE_GRADIENT, OUT_COEFFICIENTS };
+
+/* An operation that only makes coefficients reads neither tensor, and has these in their ports. */
+enum { IN_EARLIER_SLOPES = IN_X, IN_EARLIER_OFFSETS = IN_DY };
 
 #define INPUT_NAMES "x", "scale", "shift", "sums", "squares", "dy", "dy_sums", "dy_products", "dy_choices"
-#define OUTPUT_NAMES "running_mean", "running_var", "winners", "affine", "d_scale"
+#define OUTPUT_NAMES "running_mean", "running_var", "winners", "affine", "d_scale", "coefficients"
 
+static float epsilon_of(const Op *op) { return (float)layer_real(op->layer, "eps"); }
+
+static BatchNormArgs forward_args(const Binding *binding, const Op *op) {
+    return (BatchNormArgs){.x = bound(binding, op->inputs[IN_X]),
+                           .scale = bound(binding, op->inputs[IN_SCALE]),
+                           .shift = bound(binding, op->inputs[IN_SHIFT]),
+                           .sums = bound(binding, op->inputs[IN_SUMS]),
+                           .squares = bound(binding, op->inputs[IN_SQUARES]),
+                           .running_mean = bound(binding, op->outputs[OUT_RUNNING_MEAN]),
+                           .running_variance = bound(binding, op->outputs[OUT_RUNNING_VARIANCE]),
+                           .winners = bound(binding, op->outputs[OUT_WINNERS]),
+                           .affine = bound(binding, op->outputs[OUT_AFFINE]),
+                           .joint_rows = graph_joint_rows(binding->graph),
+                           .momentum = (float)layer_real(op->layer, "momentum"),
+                           .step = binding->step,
+                           .epilogue = bound_epilogue(binding, op),
+                           .epsilon = epsilon_of(op)};
+}
+
+/* A prologue can follow a pitch, which this layer's own kernel cannot. */
 static void lower_forward(LaunchList *list, const Binding *binding, const Op *op) {
-    BatchNormArgs args = {.x = bound(binding, op->inputs[IN_X]),
-                          .scale = bound(binding, op->inputs[IN_SCALE]),
-                          .shift = bound(binding, op->inputs[IN_SHIFT]),
-                          .sums = bound(binding, op->inputs[IN_SUMS]),
-                          .squares = bound(binding, op->inputs[IN_SQUARES]),
-                          .running_mean = bound(binding, op->outputs[OUT_RUNNING_MEAN]),
-                          .running_variance = bound(binding, op->outputs[OUT_RUNNING_VARIANCE]),
-                          .winners = bound(binding, op->outputs[OUT_WINNERS]),
-                          .affine = bound(binding, op->outputs[OUT_AFFINE]),
-                          .joint_rows = graph_joint_rows(binding->graph),
-                          .step = binding->step,
-                          .epilogue = bound_epilogue(binding, op)};
-    batchnorm_forward_launch(list, &args);
+    BatchNormArgs args = forward_args(binding, op);
+    int32_t channels = args.epilogue.shape.c, pitch = binding->graph->tensors[op->inputs[IN_X]].pitch;
+    if (!pitch) {
+        batchnorm_forward_launch(list, &args);
+        return;
+    }
+    if (!args.affine) args.affine = launch_scratch(list, 2 * (size_t)channels * sizeof(float));
+    batchnorm_affine_launch(list, &args);
+    Prologue normalize = {args.affine, args.affine + channels, .step = args.step, .function = FUNCTION_IDENTITY,
+                          .pitch = pitch};
+    prologue_launch(list, &(PrologueArgs){args.x, normalize, args.epilogue});
+}
+
+static void lower_affine(LaunchList *list, const Binding *binding, const Op *op) {
+    BatchNormArgs args = forward_args(binding, op);
+    batchnorm_affine_launch(list, &args);
+}
+
+static BatchNormGradientArgs gradient_args(const Binding *binding, const Op *op) {
+    return (BatchNormGradientArgs){.x = bound(binding, op->inputs[IN_X]),
+                                   .dy = bound(binding, op->inputs[IN_DY]),
+                                   .scale = bound(binding, op->inputs[IN_SCALE]),
+                                   .sums = bound(binding, op->inputs[IN_SUMS]),
+                                   .squares = bound(binding, op->inputs[IN_SQUARES]),
+                                   .dy_sums = bound(binding, op->inputs[IN_DY_SUMS]),
+                                   .dy_products = bound(binding, op->inputs[IN_DY_PRODUCTS]),
+                                   .dy_choices = bound(binding, op->inputs[IN_DY_CHOICES]),
+                                   .scale_gradient = bound(binding, op->outputs[OUT_SCALE_GRADIENT]),
+                                   .step = binding->step,
+                                   .epilogue = bound_epilogue(binding, op),
+                                   .epsilon = epsilon_of(op)};
 }
 
 static void lower_dx(LaunchList *list, const Binding *binding, const Op *op) {
-    BatchNormGradientArgs args = {.x = bound(binding, op->inputs[IN_X]),
-                                  .dy = bound(binding, op->inputs[IN_DY]),
-                                  .scale = bound(binding, op->inputs[IN_SCALE]),
-                                  .sums = bound(binding, op->inputs[IN_SUMS]),
-                                  .squares = bound(binding, op->inputs[IN_SQUARES]),
-                                  .dy_sums = bound(binding, op->inputs[IN_DY_SUMS]),
-                                  .dy_products = bound(binding, op->inputs[IN_DY_PRODUCTS]),
-                                  .dy_choices = bound(binding, op->inputs[IN_DY_CHOICES]),
-                                  .scale_gradient = bound(binding, op->outputs[OUT_SCALE_GRADIENT]),
-                                  .step = binding->step,
-                                  .epilogue = bound_epilogue(binding, op)};
+    BatchNormGradientArgs args = gradient_args(binding, op);
     batchnorm_backward_launch(list, &args);
 }
 
+enum { X_FACTORS, OFFSETS, DY_FACTORS, COEFFICIENT_ROWS };
+
+static void lower_coefficients(LaunchList *list, const Binding *binding, const Op *op) {
+    float *rows = bound(binding, op->outputs[OUT_COEFFICIENTS]);
+    int64_t channels = op->epilogue.shape.c;
+    batchnorm_coefficients_launch(list,
+                                  &(BatchNormCoefficientArgs){gradient_args(binding, op), rows + X_FACTORS * channels,
+                                                              rows + OFFSETS * channels, rows + DY_FACTORS * channels,
+                                                              bound(binding, op->inputs[IN_EARLIER_SLOPES]),
+                                                              bound(binding, op->inputs[IN_EARLIER_OFFSETS])});
+}
+
+static const OpType affine_op = {"batchnorm coefficients", {INPUT_NAMES}, {OUTPUT_NAMES}, .lower = lower_affine};
+static const OpType coefficients_op = {
+    "batchnorm dx coefficients", {INPUT_NAMES}, {OUTPUT_NAMES}, .lower = lower_coefficients};
+
 static TensorId floats_per_channel(Graph *graph, TensorId x, int count) {
     return graph_array(graph, DTYPE_F32, (int64_t)count * graph_shape(graph, x).c);
+}
+
+static TensorId row_of(Graph *graph, TensorId rows, TensorId x, int row) {
+    int64_t channels = graph_shape(graph, x).c;
+    return graph_view(graph, rows, row * channels, channels);
+}
+
+static TensorId saved_affine(Graph *graph, Op *op) {
+    if (!op->outputs[OUT_AFFINE]) op->outputs[OUT_AFFINE] = floats_per_channel(graph, op->inputs[IN_X], 2);
+    return op->outputs[OUT_AFFINE];
+}
+
+static void make_only_coefficients(Op *op, const OpType *type) {
+    op->type = type;
+    op->inputs[IN_X] = op->inputs[IN_DY] = op->result = 0;
+    op->epilogue = (OpEpilogue){.shape = op->epilogue.shape};
 }
 
 /* The gradient of an activation such as SiLU needs the normalised value. It reads x anyway, for this layer's sums, and
@@ -73,17 +139,60 @@ static void recompute_normalized(Graph *graph, const Use *uses, Op *op) {
              slope < reader->epilogue.program + reader->epilogue.length; slope++) {
             if (slope->opcode != OPCODE_FUNCTION_GRADIENT || slope->operand != normalized) continue;
             slope->operand = op->inputs[IN_X];
-            slope->affine = op->outputs[OUT_AFFINE] = floats_per_channel(graph, normalized, 2);
+            slope->affine = saved_affine(graph, op);
             for (int i = 1; i < epilogue->length; i++) epilogue->program[i - 1] = epilogue->program[i];
             epilogue->length--;
             return;
         }
 }
 
+/* What an epilogue amounts to, if that is one function which keeps the zeros of padding. Otherwise FUNCTION_COUNT. */
+static Function lone_function(const OpEpilogue *epilogue) {
+    const OpInstruction *first = &epilogue->program[0];
+    if (epilogue->pool || epilogue->unpool_choices || epilogue->sums || epilogue->length > 1) return FUNCTION_COUNT;
+    if (!epilogue->length) return FUNCTION_IDENTITY;
+    if (first->opcode == OPCODE_RELU) return FUNCTION_RELU;
+    return first->opcode == OPCODE_FUNCTION && function_value(first->function, 0) == 0 ? (Function)first->function
+                                                                                       : FUNCTION_COUNT;
+}
+
+/* Nobody writes ReLU's mask any more, so its gradient looks at x, which it reads anyway for this layer's sums. */
+static void replace_mask(Graph *graph, const Op *op) {
+    TensorId mask = op->epilogue.program[0].operand;
+    for (Op *reader = graph->ops; mask && reader < graph->ops + graph->op_count; reader++)
+        for (int i = 0; i < reader->epilogue.length; i++) {
+            OpInstruction *slope = &reader->epilogue.program[i];
+            if (slope->opcode == OPCODE_RELU_GRADIENT && slope->operand == mask)
+                *slope = (OpInstruction){OPCODE_FUNCTION_GRADIENT, FUNCTION_RELU, .operand = op->inputs[IN_X],
+                                         .affine = op->outputs[OUT_AFFINE]};
+        }
+}
+
+static void defer_forward(Graph *graph, Op *op) {
+    TensorId x = op->inputs[IN_X];
+    OpPrologue prologue = {.function = lone_function(&op->epilogue)};
+    if (prologue.function == FUNCTION_COUNT || !graph_can_replace_by_prologue(graph, op->result, &prologue)) return;
+    TensorId affine = saved_affine(graph, op);
+    prologue.scales = row_of(graph, affine, x, 0), prologue.shifts = row_of(graph, affine, x, 1);
+    graph_replace_by_prologue(graph, op->result, x, &prologue);
+    if (prologue.function == FUNCTION_RELU) replace_mask(graph, op);
+    make_only_coefficients(op, &affine_op);
+}
+
+static void rewrite_forward(Graph *graph, const Use *uses, Op *op) {
+    recompute_normalized(graph, uses, op);
+    defer_forward(graph, op);
+}
+
 static void gradient(Graph *graph, Op *op, TensorId dy);
 
-static const OpType batchnorm_op = {"batchnorm",   {INPUT_NAMES}, {OUTPUT_NAMES},
-                                    lower_forward, gradient,      .rewrite = recompute_normalized};
+static const OpType batchnorm_op = {"batchnorm",
+                                    {INPUT_NAMES},
+                                    {OUTPUT_NAMES},
+                                    lower_forward,
+                                    gradient,
+                                    .rewrite = rewrite_forward,
+                                    .pitched_ports = 1 << IN_X};
 
 /* Behind a 2x2 maximum, three quarters of dy are zeros. So dy stays pooled until this operation reads it, and its
  * sums are taken against the values of x that won, which the forward pass sets aside. */
@@ -102,7 +211,42 @@ static void keep_dy_pooled(Graph *graph, const Use *uses, Op *op) {
     op->inputs[IN_DY_CHOICES] = choices;
 }
 
-static const OpType dx_op = {"batchnorm dx", {INPUT_NAMES}, {OUTPUT_NAMES}, lower_dx, .rewrite = keep_dy_pooled};
+static void defer_dx(Graph *graph, Op *op) {
+    TensorId x = op->inputs[IN_X];
+    OpPrologue prologue = {.partner = x, .function = FUNCTION_IDENTITY};
+    if (op->inputs[IN_DY_CHOICES] || lone_function(&op->epilogue) != FUNCTION_IDENTITY ||
+        !graph_can_replace_by_prologue(graph, op->result, &prologue))
+        return;
+    TensorId rows = op->outputs[OUT_COEFFICIENTS] = floats_per_channel(graph, x, COEFFICIENT_ROWS);
+    prologue.scales = row_of(graph, rows, x, DY_FACTORS), prologue.shifts = row_of(graph, rows, x, OFFSETS);
+    prologue.partner_scales = row_of(graph, rows, x, X_FACTORS);
+    graph_replace_by_prologue(graph, op->result, op->inputs[IN_DY], &prologue);
+    make_only_coefficients(op, &coefficients_op);
+}
+
+static void rewrite_dx(Graph *graph, const Use *uses, Op *op) {
+    keep_dy_pooled(graph, uses, op);
+    defer_dx(graph, op);
+}
+
+static const OpType dx_op = {"batchnorm dx", {INPUT_NAMES}, {OUTPUT_NAMES}, lower_dx, .rewrite = rewrite_dx};
+
+/* dx is dy times the forward factor, which can ride on the kernel that makes dy, plus a term that is linear in x, which
+ * can wait. `dx` is the operation that would have made both. */
+static void add_gradient_in_two_parts(Graph *graph, Op *forward, Op dx) {
+    TensorId x = dx.inputs[IN_X], factors = row_of(graph, saved_affine(graph, forward), x, 0);
+    OpInstruction scale = {.opcode = OPCODE_MUL, .broadcast = ACROSS_IMAGES | ACROSS_PIXELS, .operand = factors};
+    graph_add_gradient(graph, x, graph_apply(graph, dx.inputs[IN_DY], scale));
+
+    TensorId rows = dx.outputs[OUT_COEFFICIENTS] = floats_per_channel(graph, x, COEFFICIENT_ROWS);
+    TensorId slopes = row_of(graph, rows, x, X_FACTORS), offsets = row_of(graph, rows, x, OFFSETS);
+    Tensor *tensor = &graph->tensors[x];
+    dx.epilogue.shape = tensor->shape;
+    make_only_coefficients(&dx, &coefficients_op);
+    dx.inputs[IN_EARLIER_SLOPES] = tensor->gradient_slopes, dx.inputs[IN_EARLIER_OFFSETS] = tensor->gradient_offsets;
+    tensor->gradient_slopes = slopes, tensor->gradient_offsets = offsets;
+    graph_append(graph, dx);
+}
 
 /* The pass needs somewhere to put both, even if one of the two parameters is frozen. */
 static TensorId gradient_or_scratch(Graph *graph, TensorId parameter) {
@@ -124,7 +268,8 @@ static void gradient(Graph *graph, Op *op, TensorId dy) {
     dx.inputs[IN_DY_PRODUCTS] = floats_per_channel(graph, x, 1);
     dx.outputs[OUT_SCALE_GRADIENT] = gradient_or_scratch(graph, op->inputs[IN_SCALE]);
     graph_sum_whole_batch(graph, dy, dx.inputs[IN_DY_SUMS], dx.inputs[IN_DY_PRODUCTS], x);
-    graph_add_gradient(graph, x, graph_make(graph, dx, graph_image(graph, x)));
+    if (graph_keeps_linear_terms(graph, x)) add_gradient_in_two_parts(graph, op, dx);
+    else graph_add_gradient(graph, x, graph_make(graph, dx, graph_image(graph, x)));
 }
 
 static TensorId normalize_by_batch(Graph *graph, TensorId x, TensorId scale, TensorId shift) {
@@ -144,7 +289,8 @@ static void lower_fold(LaunchList *list, const Binding *binding, const Op *op) {
                               .running_mean = bound(binding, op->inputs[RUNNING_MEAN]),
                               .running_variance = bound(binding, op->inputs[RUNNING_VARIANCE]),
                               .affine = bound(binding, op->outputs[0]),
-                              .channels = graph_shape(binding->graph, op->inputs[SCALE]).c};
+                              .channels = graph_shape(binding->graph, op->inputs[SCALE]).c,
+                              .epsilon = epsilon_of(op)};
     batchnorm_fold_launch(list, &args);
 }
 
@@ -169,4 +315,9 @@ static TensorId build(Graph *graph, const Layer *layer, const TensorId *inputs) 
                    : normalize_by_running_statistics(graph, inputs[0]);
 }
 
-const LayerType batchnorm_layer = {.name = "batchnorm", .has_parameters = true, .resolve = resolve, .build = build};
+const LayerType batchnorm_layer = {.name = "batchnorm",
+                                   .attributes = {{"eps", ATTRIBUTE_REAL, "1e-5", .least = 1e-30, .most = 1},
+                                                  {"momentum", ATTRIBUTE_REAL, "0.1", .least = 0, .most = 1}},
+                                   .has_parameters = true,
+                                   .resolve = resolve,
+                                   .build = build};

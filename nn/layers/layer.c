@@ -20,18 +20,26 @@ const LayerType *layer_type_at(int index) {
 Window layer_window(const Layer *layer) {
     Extent kernel = layer_extent(layer, "kernel"), stride = layer_extent(layer, "stride"),
            pad = layer_extent(layer, "pad");
-    return (Window){kernel.h, kernel.w, stride.h, stride.w, pad.h, pad.w, 1, 1};
+    Extent dilation =
+        attribute_find(layer->type->attributes, "dilation") < 0 ? (Extent){1, 1} : layer_extent(layer, "dilation");
+    return (Window){kernel.h,
+                    kernel.w,
+                    stride.h,
+                    stride.w,
+                    pad.h,
+                    pad.w,
+                    kernel.h > 1 ? dilation.h : 1,
+                    kernel.w > 1 ? dilation.w : 1};
 }
 
-bool layer_slide_window(Layer *layer, Window window, Error *error) {
-    int32_t h = layer->input.h + 2 * window.pad_h, w = layer->input.w + 2 * window.pad_w;
-    if (window.h > h || window.w > w)
-        return fail(error, "kernel=%s is larger than the %dx%d image that reaches it%s",
-                    extent_text((Extent){window.h, window.w}).text, h, w,
-                    window.pad_h || window.pad_w ? ", padding included" : "");
-    layer->shape.h = (h - window.h) / window.stride_h + 1;
-    layer->shape.w = (w - window.w) / window.stride_w + 1;
-    return true;
+bool layer_slide_window(Layer *layer, Window window, bool ceil_mode, Error *error) {
+    Shape y = window_output_shape((Shape){1, layer->input.h, layer->input.w, 1}, window, 1, ceil_mode);
+    layer->shape.h = y.h, layer->shape.w = y.w;
+    if (y.h && y.w) return true;
+    return fail(error, "kernel=%s%s is larger than the %dx%d image that reaches it%s",
+                extent_text((Extent){window.h, window.w}).text, window_is_dilated(window) ? ", with its dilation," : "",
+                layer->input.h + 2 * window.pad_h, layer->input.w + 2 * window.pad_w,
+                window.pad_h || window.pad_w ? ", padding included" : "");
 }
 
 Parameter *layer_add_parameter(Model *model, const Layer *layer, const char *name, ParameterRole role) {

@@ -46,11 +46,11 @@ extern const LayerType function_layers[]; /* one for each entry of cu/pointwise.
  * and ConvNeXt. */
 typedef enum { INIT_DEFAULT, INIT_KAIMING, INIT_SMALL, INIT_TRANSFORMER } Init;
 
-/* From the keys kernel, stride and pad. */
+/* From the keys kernel, stride, pad and, if the type has it, dilation. */
 Window layer_window(const Layer *layer);
 
 /* Sets the height and width that this window leaves of the layer's input. */
-bool layer_slide_window(Layer *layer, Window window, Error *error);
+bool layer_slide_window(Layer *layer, Window window, bool ceil_mode, Error *error);
 
 /* A layer's parameters are numbered in the order in which they are added. The pointers go stale with the next one. One
  * without a `name` takes the layer's own. */

@@ -12,7 +12,7 @@ static bool resolve_window(Model *model, Layer *layer, Error *error) {
     if (2 * window.pad_h > window.h || 2 * window.pad_w > window.w)
         return fail(error, "pad=%s is more than half of kernel=%s", extent_text(layer_extent(layer, "pad")).text,
                     kernel.text);
-    return layer_slide_window(layer, window, error);
+    return layer_slide_window(layer, window, layer_integer(layer, "ceil"), error);
 }
 
 enum { IMAGES, CHOICES }; /* the inputs of a gradient. The forward pass has the first, and may output the second */
@@ -53,26 +53,18 @@ static void average_gradient(Graph *graph, Op *op, TensorId dy) {
                         (Op){.type = &average_dx_op, .inputs = {[IMAGES] = dy}, .attributes = op->attributes});
 }
 
-/* Every pixel gets the same share of dy, so one pixel stands for all until some kernel adds it. */
-static void global_gradient(Graph *graph, Op *op, TensorId dy) {
-    ImageShape x = graph_image(graph, op->inputs[IMAGES]);
-    TensorId share =
-        graph_apply(graph, dy, (OpInstruction){.opcode = OPCODE_SCALE, .constant = 1 / (float)(x.h * x.w)});
-    graph_add_gradient(graph, op->inputs[IMAGES], share);
-}
-
 static const OpType maximum_op = {
     "maxpool",           .inputs = {"x"}, .outputs = {"choices"}, .lower = lower_forward, .gradient = maximum_gradient,
     .takes_maxima = true};
 static const OpType average_op = {"avgpool", .inputs = {"x"}, .lower = lower_forward, .gradient = average_gradient};
-static const OpType global_op = {"globalpool", .inputs = {"x"}, .lower = lower_forward, .gradient = global_gradient};
 
 static TensorId add_pool(Graph *graph, const OpType *type, TensorId x, Window window) {
     ImageShape image = graph->layer->shape;
     PoolArgs args = {.x = graph_shape(graph, x),
                      .y = graph_stored_shape(graph, image),
                      .window = window,
-                     .average = type != &maximum_op};
+                     .average = type == &average_op,
+                     .skips_padding = type == &average_op && !layer_integer(graph->layer, "count_pad")};
     return graph_make(graph,
                       (Op){.type = type, .inputs = {[IMAGES] = x}, .attributes = graph_keep(graph, &args, sizeof args)},
                       image);
@@ -98,15 +90,24 @@ static bool resolve_global(Model *model, Layer *layer, Error *error) {
 }
 
 static TensorId build_global(Graph *graph, const Layer *layer, const TensorId *inputs) {
-    return add_pool(graph, &global_op, inputs[0], (Window)WINDOW_OF(layer->input.h, layer->input.w, 1, 0));
+    (void)layer;
+    return graph_mean_of_pixels(graph, inputs[0]);
 }
 
+/* clang-format off */
+#define KEY_CEIL {"ceil", ATTRIBUTE_CHOICE, "no", .choices = "no|yes"}
+/* clang-format on */
+
 const LayerType maxpool_layer = {.name = "maxpool",
-                                 .attributes = {KEY_KERNEL, KEY_STRIDE("kernel"), KEY_PAD},
+                                 .attributes = {KEY_KERNEL, KEY_STRIDE("kernel"), KEY_PAD, KEY_CEIL},
                                  .resolve = resolve_window,
                                  .build = build_maximum};
 const LayerType avgpool_layer = {.name = "avgpool",
-                                 .attributes = {KEY_KERNEL, KEY_STRIDE("kernel"), KEY_PAD},
+                                 .attributes = {KEY_KERNEL,
+                                                KEY_STRIDE("kernel"),
+                                                KEY_PAD,
+                                                KEY_CEIL,
+                                                {"count_pad", ATTRIBUTE_CHOICE, "yes", .choices = "no|yes"}},
                                  .resolve = resolve_window,
                                  .build = build_average};
 const LayerType globalpool_layer = {.name = "globalpool", .resolve = resolve_global, .build = build_global};

@@ -23,6 +23,7 @@ TEST(bench_agrees_with_its_reference_in_every_pass) {
     checked_rows(ringtrain_json("bench gemm --shape 33x20x50,300x9x4000 --pass all " QUICK), 6, 1e-5);
     checked_rows(ringtrain_json("bench conv --shape 3x11x14x7x10 --window 4 --stride 3 --pad 2 " QUICK), 3, 1e-5);
     checked_rows(ringtrain_json("bench conv --shape 2x9x8x12x18 --groups 3 --dilation 2 " QUICK), 3, 1e-5);
+    checked_rows(ringtrain_json("bench conv --shape 2x9x8x12x12 --groups 12 --stride 2 " QUICK), 3, 1e-5);
     checked_rows(ringtrain_json("bench conv --shape 2x9x8x16x8 --precision bf16 " QUICK), 3, 4e-3);
     checked_rows(ringtrain_json("bench pool --shape 3x10x12x20,2x9x9x8,40x60x60x32 " QUICK), 6, 0);
     checked_rows(ringtrain_json("bench pool --shape 3x10x13x8 --window 3 --stride 2 --pad 1 " QUICK), 2, 1e-6);

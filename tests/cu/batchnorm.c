@@ -3,6 +3,8 @@
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
 
+#define EPSILON 1e-3F
+
 typedef struct {
     Shape shape;
     const char *mode; /* "short" or "empty" */
@@ -41,7 +43,7 @@ static Shape halved(Shape shape) { return (Shape){shape.n, shape.h / 2, shape.w 
 static void lay_out_forward(Trial *trial, int index) {
     const NormCase *row = &cases[index];
     Shape shape = name_norm(trial, row, row->forward);
-    BatchNormArgs args = {.x = trial_input(trial, "x", shape, shape.c)};
+    BatchNormArgs args = {.x = trial_input(trial, "x", shape, shape.c), .momentum = 0.1F, .epsilon = EPSILON};
     args.scale = trial_floats(trial, "scale", shape.c, -0.7F, 1.9F);
     args.shift = trial_floats(trial, "shift", shape.c, -0.53F, 0.61F);
     args.sums = take_sums(trial, "x sums", row, -0.5F, 0.5F);
@@ -62,7 +64,7 @@ static void lay_out_forward(Trial *trial, int index) {
 static void lay_out_backward(Trial *trial, int index) {
     const NormCase *row = &cases[index];
     Shape shape = name_norm(trial, row, row->backward);
-    BatchNormGradientArgs args = {.x = trial_input(trial, "x", shape, shape.c)};
+    BatchNormGradientArgs args = {.x = trial_input(trial, "x", shape, shape.c), .epsilon = EPSILON};
     bool pooled = has_word(row->backward, "pooled");
     args.dy = trial_input(trial, "dy", pooled ? halved(shape) : shape, shape.c);
     if (pooled) args.dy_choices = trial_bytes(trial, "dy choices", 2 * shape_values(halved(shape)) / VECTOR, 256);
@@ -101,10 +103,10 @@ static void naive_forward(const void *args) {
         double variance = variance_of(norm->sums[c], norm->squares[c], pixels);
         for (int i = c; i < pixels * shape.c; i += shape.c) {
             double x = reference_value_at(norm->x, norm->epilogue.precision, i);
-            y[i] = (x - mean) / sqrt(variance + 1e-5) * norm->scale[c] + norm->shift[c];
+            y[i] = (x - mean) / sqrt(variance + EPSILON) * norm->scale[c] + norm->shift[c];
         }
         if (norm->affine)
-            naive_affine(norm->affine, shape.c, c, norm->scale[c] / sqrt(variance + 1e-5), mean, norm->shift[c]);
+            naive_affine(norm->affine, shape.c, c, norm->scale[c] / sqrt(variance + EPSILON), mean, norm->shift[c]);
         norm->running_mean[c] = (float)(0.9 * norm->running_mean[c] + 0.1 * mean);
         norm->running_variance[c] =
             (float)(0.9 * norm->running_variance[c] + 0.1 * variance * pixels / fmax(pixels - 1, 1));
@@ -124,7 +126,7 @@ static void naive_backward(const void *args) {
     double *dx = naive_values(&norm->epilogue);
     for (int c = 0; c < shape.c; c++) {
         double mean = norm->sums[c] / (double)pixels;
-        double deviation = sqrt(variance_of(norm->sums[c], norm->squares[c], pixels) + 1e-5);
+        double deviation = sqrt(variance_of(norm->sums[c], norm->squares[c], pixels) + EPSILON);
         double scale_gradient = pixels ? (norm->dy_products[c] - mean * norm->dy_sums[c]) / deviation : 0;
         for (int i = c; i < pixels * shape.c; i += shape.c) {
             double normalised = (reference_value_at(norm->x, norm->epilogue.precision, i) - mean) / deviation;
@@ -141,7 +143,7 @@ const Family batchnorm_forward_family = {"batchnorm_forward", COUNT_OF(cases), l
 const Family batchnorm_backward_family = {"batchnorm_backward", COUNT_OF(cases), lay_out_backward, naive_backward};
 
 static void lay_out_fold(Trial *trial, int index) {
-    BatchNormFoldArgs args = {.channels = index ? 8 : 264};
+    BatchNormFoldArgs args = {.channels = index ? 8 : 264, .epsilon = EPSILON};
     trial_name(trial, "%d", args.channels);
     args.scale = trial_floats(trial, "scale", args.channels, -0.7F, 1.9F);
     args.shift = trial_floats(trial, "shift", args.channels, -0.53F, 0.61F);
@@ -154,7 +156,7 @@ static void lay_out_fold(Trial *trial, int index) {
 static void naive_fold(const void *args) {
     const BatchNormFoldArgs *fold = args;
     for (int c = 0; c < fold->channels; c++)
-        naive_affine(fold->affine, fold->channels, c, fold->scale[c] / sqrt(fold->running_variance[c] + 1e-5),
+        naive_affine(fold->affine, fold->channels, c, fold->scale[c] / sqrt(fold->running_variance[c] + EPSILON),
                      fold->running_mean[c], fold->shift[c]);
 }
 

@@ -1,6 +1,6 @@
 #include "cu/channels.h"
 #include "tests/cu/harness.h"
-#include "tests/cu/naive.h"
+#include "tests/cu/prologue.h"
 
 static const struct {
     struct {
@@ -52,10 +52,11 @@ FAMILY_TESTS(join)
 static const struct {
     Shape shape;
     int across;
-    const char *words; /* the epilogue, and "product" for a second tensor */
+    const char *words; /* the epilogue, and "product" for a second tensor with its prologue */
 } collapse_cases[] = {
     {{3, 9, 11, 264}, ACROSS_PIXELS, "product sigmoid' sums"},
     {{2, 1, 3, 24}, ACROSS_PIXELS, ""},
+    {{3, 31, 29, 40}, ACROSS_PIXELS, "product norm_relu norm_pitch short"},
     {{3, 5, 7, 40}, ACROSS_CHANNELS, "product add"},
     {{2, 3, 3, 8}, ACROSS_CHANNELS, ""},
 };
@@ -63,10 +64,13 @@ static const struct {
 static void lay_out_collapse(Trial *trial, int index) {
     Shape shape = collapse_cases[index].shape;
     const char *words = collapse_cases[index].words;
-    CollapseArgs args = {
-        .a = trial_input(trial, "a", shape, shape.c), .shape = shape, .across = collapse_cases[index].across};
+    CollapseArgs args = {.a = trial_input(trial, "a", shape, shape.c),
+                         .shape = shape,
+                         .across = collapse_cases[index].across,
+                         .scale = 0.25F};
     trial_name(trial, "%dx%dx%dx%d across %d: %s", shape.n, shape.h, shape.w, shape.c, args.across, words);
-    if (has_word(words, "product")) args.b = trial_input(trial, "b", shape, shape.c);
+    args.prologues[1] = trial_prologue(trial, shape, words);
+    if (has_word(words, "product")) args.b = trial_prologue_input(trial, shape, &args.prologues[1]);
     if (args.across == ACROSS_PIXELS) shape.h = shape.w = 1;
     else shape.c = VECTOR;
     args.epilogue = trial_epilogue(trial, shape, words, 0);
@@ -82,7 +86,9 @@ static void naive_collapse(const void *args) {
         if (sum->across == ACROSS_PIXELS) to.h = to.w = 0;
         else to.c = 0;
         values[flat(sum->epilogue.shape, to)] +=
-            reference_value_at(sum->a, precision, i) * (sum->b ? reference_value_at(sum->b, precision, i) : 1);
+            reference_value_at(sum->a, precision, i) *
+            (sum->b ? naive_load(sum->b, &sum->prologues[1], precision, sum->shape, unflat(sum->shape, i)) : 1) *
+            (sum->across == ACROSS_PIXELS ? sum->scale : 1);
     }
     naive_epilogue(&sum->epilogue, values);
 }

@@ -73,6 +73,13 @@ static const ConvCase cases[] = {
     {{2, 27, 27, 64}, 192, WINDOW_OF(5, 5, 1, 2), "bias relu mask", ""},
     {{2, 10, 12, 64}, 64, WINDOW_OF(3, 3, 1, 0), VGG_POOL, "relu-dx unpool sums"},
     {{2, 13, 16, 64}, 64, WINDOW_OF(4, 2, 3, 1), "bias", "relu-dx sums"},
+    /* DenseNet */
+    {{2, 7, 9, 416},
+     128,
+     WINDOW_OF(1, 1, 1, 0),
+     "pitched " STATISTICS,
+     "pitched ramp'/affine sums-here mul/images/pixels add sums products same-partner short"},
+    {{2, 14, 14, 128}, 32, WINDOW_OF(3, 3, 1, 1), "pitched " STATISTICS, ""},
     /* Rectangular and dilated */
     {{2, 9, 12, 64}, 64, {1, 7, 1, 1, 0, 3, 1, 1}, STATISTICS, NORM_GRADIENT},
     {{2, 9, 8, 64}, 72, {3, 3, 1, 1, 0, 2, 1, 1}, "bias", ""},

@@ -32,6 +32,7 @@ static double after_pool(const Epilogue *epilogue, const double *values, Index a
 static double function_of(int function, double x) {
     double relu6 = fmin(fmax(x + 3, 0), 6);
     switch (function) {
+    case FUNCTION_RELU: return fmax(x, 0);
     case FUNCTION_sigmoid: return 1 / (1 + exp(-x));
     case FUNCTION_silu: return x / (1 + exp(-x));
     case FUNCTION_gelu: return x * erfc(-x / sqrt(2)) / 2;
@@ -44,7 +45,7 @@ static double function_of(int function, double x) {
 
 /* At a corner PyTorch takes the side that is further from 3 for relu6, and from 0 for the others. */
 static double slope_of(int function, double x) {
-    double step = x < (function == FUNCTION_relu6 ? 3 : 0) ? -1e-7 : 1e-7;
+    double step = x < (function == FUNCTION_relu6 ? 3 : 0) || function == FUNCTION_RELU ? -1e-7 : 1e-7;
     return (function_of(function, x + step) - function_of(function, x)) / step;
 }
 
@@ -52,6 +53,7 @@ static double operand_of(const Epilogue *epilogue, const Instruction *instructio
     if (instruction->broadcast & ACROSS_IMAGES) at.n = 0;
     if (instruction->broadcast & ACROSS_PIXELS) shape.h = shape.w = 1, at.h = at.w = 0;
     if (instruction->broadcast & ACROSS_CHANNELS) shape.c = VECTOR, at.c = 0;
+    if (instruction->pitch) shape.c = instruction->pitch;
     Precision precision = instruction->broadcast & ACROSS_IMAGES ? PRECISION_FP32 : epilogue->precision;
     return reference_value_at(instruction->operand, precision, flat(shape, at));
 }
@@ -89,17 +91,22 @@ static double after_instruction(const Epilogue *epilogue, const Instruction *ins
         return value;
     case OPCODE_RELU_GRADIENT: return mask[i / VECTOR] & bit ? value : 0;
     case OPCODE_DROPOUT: return value * dropout_factor(instruction, shape, at);
+    case OPCODE_SUMS: return value;
     default: naive_store(instruction->operand, epilogue->precision, i, value); return value;
     }
 }
 
-static double after_program(const Epilogue *epilogue, const double *values, Index at, int64_t i) {
+/* `summed` is told the value at OPCODE_SUMS, or else the last. */
+static double after_program(const Epilogue *epilogue, const double *values, Index at, int64_t i, double *summed) {
+    bool marked = false;
     Shape shape = epilogue->pool ? epilogue_out_shape(epilogue) : epilogue->shape;
     double value = epilogue->pool ? after_pool(epilogue, values, at, i) : after_bias(epilogue, values, at);
     for (int next = 0; next < MAX_INSTRUCTIONS && epilogue->program[next].opcode; next++) {
         value = rounded(epilogue, after_instruction(epilogue, &epilogue->program[next], shape, at, value));
         if (at.c >= shape.c - epilogue->padding) value = 0;
+        if (epilogue->program[next].opcode == OPCODE_SUMS) *summed = value, marked = true;
     }
+    if (!marked) *summed = value;
     return value;
 }
 
@@ -107,8 +114,13 @@ static double after_unpool(const Epilogue *epilogue, const double *values, Index
     Index small = {at.n, at.h / 2, at.w / 2, at.c};
     int64_t i = flat(epilogue->shape, small);
     int winner = epilogue->unpool_choices[i / VECTOR] >> 2 * (at.c % VECTOR) & 3;
-    double value = after_program(epilogue, values, small, i);
+    double unused, value = after_program(epilogue, values, small, i, &unused);
     return winner == 2 * (at.h % 2) + at.w % 2 ? value : 0;
+}
+
+static int64_t pitched(Shape shape, int32_t pitch, Index at) {
+    if (pitch) shape.c = pitch;
+    return flat(shape, at);
 }
 
 void naive_epilogue(const Epilogue *epilogue, double *values) {
@@ -116,13 +128,16 @@ void naive_epilogue(const Epilogue *epilogue, double *values) {
     double *sums = NEW(double, (size_t)shape.c), *products = NEW(double, (size_t)shape.c);
     for (int64_t i = 0; i < shape_values(shape); i++) {
         Index at = unflat(shape, i);
-        double value =
-            epilogue->unpool_choices ? after_unpool(epilogue, values, at) : after_program(epilogue, values, at, i);
-        if (epilogue->out) naive_store(epilogue->out, epilogue->precision, i, value);
+        double value = 0, stored;
+        if (epilogue->unpool_choices) stored = value = after_unpool(epilogue, values, at);
+        else stored = after_program(epilogue, values, at, i, &value);
+        if (epilogue->out)
+            naive_store(epilogue->out, epilogue->precision, pitched(shape, epilogue->out_pitch, at), stored);
         if (epilogue->step && at.n >= epilogue->step->samples) continue;
         sums[at.c] += value;
-        products[at.c] +=
-            value * (epilogue->partner ? reference_value_at(epilogue->partner, epilogue->precision, i) : value);
+        products[at.c] += value * (epilogue->partner ? reference_value_at(epilogue->partner, epilogue->precision,
+                                                                          pitched(shape, epilogue->partner_pitch, at))
+                                                     : value);
     }
     for (int c = 0; c < shape.c; c++) {
         if (epilogue->sums) epilogue->sums[c] = (float)sums[c];

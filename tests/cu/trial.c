@@ -120,13 +120,25 @@ StepState *trial_step(Trial *trial, int batch, const char *words) {
     return trial_tensor(trial, "step", VALUE_BYTE, sizeof step, &step);
 }
 
+/* With the word "pitched", tensors are the first channels of wider ones. */
+static int32_t pitch_for(Shape shape, const char *words) {
+    return has_word(words, "pitched") ? shape.c + 2 * VECTOR : 0;
+}
+
+static Shape with_pitch(Shape shape, int32_t pitch) {
+    if (pitch) shape.c = pitch;
+    return shape;
+}
+
 static void take_sums(Trial *trial, Epilogue *epilogue, const char *words, double tolerance) {
     Shape shape = epilogue_out_shape(epilogue);
     tolerance = fmax(tolerance, 1e-5); /* long sums outgrow fp32 even where each term is exact */
     epilogue->sums = trial_output(trial, "sums", VALUE_FP32, shape.c, tolerance);
     if (has_word(words, "products"))
         epilogue->products = trial_output(trial, "products", VALUE_FP32, shape.c, tolerance);
-    if (has_word(words, "partner")) epilogue->partner = trial_input(trial, "partner", shape, shape.c);
+    epilogue->partner_pitch = pitch_for(shape, words);
+    if (has_word(words, "partner"))
+        epilogue->partner = trial_input(trial, "partner", with_pitch(shape, epilogue->partner_pitch), shape.c);
     if (counted_samples(shape.n, words) < shape.n) epilogue->step = trial_step(trial, shape.n, words);
 }
 
@@ -147,6 +159,7 @@ static bool starts_with(const char *word, const char *name) {
 }
 
 static int function_named(const char *word) {
+    if (starts_with(word, "ramp")) return FUNCTION_RELU;
     for (int function = 0; function < FUNCTION_COUNT; function++)
         if (starts_with(word, function_layers[function].name)) return function;
     return -1;
@@ -159,7 +172,8 @@ static Instruction take_instruction(Trial *trial, Shape shape, int channels, con
     int64_t vectors = shape_values(shape) / VECTOR;
     if (starts_with(word, "add") || starts_with(word, "mul")) {
         made.opcode = *word == 'a' ? OPCODE_ADD : OPCODE_MUL;
-        made.operand = take_operand(trial, shape, channels, made.broadcast);
+        made.pitch = made.broadcast ? 0 : pitch_for(shape, words);
+        made.operand = take_operand(trial, with_pitch(shape, made.pitch), channels, made.broadcast);
     } else if (starts_with(word, "relu")) {
         made.opcode = OPCODE_RELU;
         if (has_word(words, "mask")) made.operand = trial_output(trial, "mask", VALUE_BYTE, vectors, 0);
@@ -175,7 +189,11 @@ static Instruction take_instruction(Trial *trial, Shape shape, int channels, con
     } else if (function_named(word) >= 0) {
         made.function = (uint8_t)function_named(word);
         made.opcode = strchr(word, '\'') ? OPCODE_FUNCTION_GRADIENT : OPCODE_FUNCTION;
-        if (made.opcode == OPCODE_FUNCTION_GRADIENT) made.operand = trial_input(trial, "x", shape, channels);
+        if (made.opcode == OPCODE_FUNCTION_GRADIENT)
+            made.pitch = pitch_for(shape, words),
+            made.operand = trial_input(trial, "x", with_pitch(shape, made.pitch), channels);
+    } else if (starts_with(word, "sums-here")) {
+        made.opcode = OPCODE_SUMS;
     } else if (starts_with(word, "affine")) {
         made.opcode = OPCODE_AFFINE;
     }
@@ -210,7 +228,11 @@ Epilogue trial_epilogue(Trial *trial, Shape shape, const char *words, double tol
     if (has_word(words, "choices")) epilogue.pool_choices = trial_output(trial, "choices", VALUE_BYTE, 2 * vectors, 0);
     tolerance = take_program(trial, &epilogue, words, tolerance);
     if (has_word(words, "unpool")) epilogue.unpool_choices = trial_bytes(trial, "choices", 2 * vectors, 256);
-    if (!has_word(words, "unstored"))
+    epilogue.out_pitch = pitch_for(shape, words);
+    if (epilogue.out_pitch) {
+        trial_input(trial, "out", with_pitch(epilogue_out_shape(&epilogue), epilogue.out_pitch), epilogue.out_pitch);
+        epilogue.out = trial_writable(trial, tolerance);
+    } else if (!has_word(words, "unstored"))
         epilogue.out =
             trial_output(trial, "out", trial_type(trial), shape_values(epilogue_out_shape(&epilogue)), tolerance);
     if (has_word(words, "sums")) take_sums(trial, &epilogue, words, tolerance);

@@ -18,6 +18,7 @@ PlanCase plan_case_draw(const Model *model, uint64_t key) {
     int32_t rows = (int32_t)(draw >> 5 & 3 ? smaller(usual_rows, most_rows) : most_rows);
     return (PlanCase){.target = {(Tier)(draw & 3), sm_counts[draw >> 2 & 7]},
                       .spec = {.rows = rows,
+                               .tier = (Tier)(draw & 3),
                                .precision = draw >> 7 & 3 ? PRECISION_BF16 : PRECISION_FP32,
                                .training = draw >> 9 & 3,
                                .no_fusion = !(draw >> 11 & 3)},

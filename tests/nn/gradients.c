@@ -83,8 +83,8 @@ TEST(gradients_from_a_dense_input_match_finite_differences) {
     check_gradients("input 3x5x7\nlinear a out=9\nlinear from=input out=9\nadd with=a\nrelu\nlinear out=classes\n");
 }
 
-TEST(fusion_does_not_change_the_weights) {
-    const char *const models[] = {PLAIN_MODEL, RESIDUAL_MODEL, UNUSUAL_MODEL, POOLED_MODEL, POINTWISE_MODEL};
+TEST(epilogues_do_not_change_the_weights) {
+    const char *const models[] = {PLAIN_MODEL, RESIDUAL_MODEL, UNUSUAL_MODEL, POOLED_MODEL};
     for (int i = 0; i < 2 * COUNT_OF(models); i++) {
         Lab *lab = lab_open(models[i / 2]);
         lab->options.precision = i % 2 ? PRECISION_BF16 : PRECISION_FP32;
@@ -93,4 +93,22 @@ TEST(fusion_does_not_change_the_weights) {
         lab_train(lab, "plain");
         check_weights_same("fused", "plain");
     }
+}
+
+/* A prologue rounds less often than the tensors that it stands for would. */
+TEST(prologues_change_the_weights_only_by_rounding) {
+    const char *const models[] = {POINTWISE_MODEL, MOBILE_MODEL, DENSE_MODEL};
+    for (int i = 0; i < COUNT_OF(models); i++) {
+        Lab *lab = lab_open(models[i]);
+        lab_save_start(lab, "start");
+        lab_train(lab, "fused");
+        lab->options.no_fusion = true;
+        lab_train(lab, "plain");
+        check_weights_near("fused", "plain", "start", 1e-3);
+    }
+}
+
+TEST(gradients_of_mobile_and_dense_blocks_match_finite_differences) {
+    check_gradients(MOBILE_MODEL);
+    check_gradients(DENSE_MODEL);
 }

@@ -21,6 +21,19 @@ const char RESIDUAL_MODEL[] = "input 3x8x8\n"
                               "conv from=block out=12 kernel=1 stride=2 bias=no\nbatchnorm\nadd with=main\nrelu\n"
                               "globalpool\nlinear last out=classes\n";
 
+const char MOBILE_MODEL[] =
+    "input 3x8x8\n"
+    "conv out=12 kernel=1 bias=no\nbatchnorm\nsilu\n"
+    "conv out=12 kernel=3 stride=2 pad=1 groups=12 bias=no\nbatchnorm\nsilu wide\n"
+    "globalpool\nconv out=12 kernel=1\nsigmoid\nmul with=wide\n"
+    "conv out=6 kernel=1\nconv out=4 kernel=3 pad=2 dilation=2 groups=2\nlinear last out=classes\n";
+
+const char DENSE_MODEL[] =
+    "input 3x8x8\n"
+    "block layer\nbatchnorm\nrelu\nconv grown out=8 kernel=1 bias=no\nconcat from=in with=grown\nend\n"
+    "conv out=8 kernel=3 stride=2 bias=no\nlayer a\nlayer b\nlayer c\n"
+    "batchnorm\nrelu\nglobalpool\nlinear last out=classes\n";
+
 const char POINTWISE_MODEL[] = "input 3x8x8\n"
                                "conv out=11 kernel=3 pad=1 bias=no\nbatchnorm\nsilu wide\n"
                                "globalpool\nconv out=5 kernel=1 init=kaiming\nrelu6\nconv out=11 kernel=1 "

@@ -12,6 +12,9 @@ extern const char PLAIN_MODEL[], RESIDUAL_MODEL[];
 /* Also 3x8x8: every activation, every kind of broadcast, and concat, on channels that do not fill their vectors. */
 extern const char POINTWISE_MODEL[];
 
+/* An inverted residual block with squeeze-and-excite, and a block of DenseNet. */
+extern const char MOBILE_MODEL[], DENSE_MODEL[];
+
 enum { LAB_CLASSES = 5, LAB_SAMPLES = 29, LAB_TEST_SAMPLES = 23 };
 
 typedef struct {

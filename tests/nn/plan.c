@@ -212,7 +212,7 @@ TEST(softmax_reads_its_input_without_padding) {
 
 TEST(an_activation_after_batchnorm_stores_nothing_for_its_gradient) {
     Summary summary = summarize(POINTWISE_MODEL, 8, 1);
-    CHECK_EQUAL(count_named(&summary, "batchnorm+silu"), 1);
+    CHECK_EQUAL(count_named(&summary, "[affine+silu] globalpool"), 1);
     CHECK_EQUAL(count_named(&summary, "mul+add+silu dx+sums"), 1);
     CHECK_EQUAL(count_named(&summary, "conv+bias+store+gelu"), 1);
     summary_free(&summary);
@@ -263,5 +263,20 @@ TEST(ddp_sends_buckets_of_25_mib) {
     CHECK_EQUAL(count_named(&summary, "ring all-reduce"), summary.bucket_count);
     CHECK(summary.bucket_count <= 6);
     for (int i = 0; i < summary.bucket_count; i++) CHECK(summary.buckets[i].values * sizeof(float) <= 25 << 20);
+    summary_free(&summary);
+}
+
+TEST(an_inverted_residual_block_stores_no_normalized_tensor) {
+    Summary summary = summarize(MOBILE_MODEL, 8, 1);
+    CHECK_EQUAL(count_named(&summary, "[affine+silu] depthwise+sums"), 1);
+    CHECK_EQUAL(count_named(&summary, "[affine+silu+mul] conv+bias"), 1);
+    CHECK_EQUAL(count_named(&summary, "[affine+silu] [batchnorm dx] depthwise dx dw+silu dx+sums"), 1);
+    summary_free(&summary);
+}
+
+TEST(a_dense_block_moves_no_data_to_join_or_slice_it) {
+    Summary summary = summarize(DENSE_MODEL, 8, 1);
+    for (int i = 0; i < summary.operation_count; i++) CHECK(!strstr(summary.operations[i].name, "concat"));
+    CHECK_EQUAL(count_named(&summary, "conv dx+relu dx+sums+mul+add"), 3);
     summary_free(&summary);
 }

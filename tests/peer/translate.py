@@ -69,6 +69,7 @@ def input_shape(text: str) -> tuple[int, int, int]:
 def initialise(layer: nn.Conv2d | nn.Linear, line: Line) -> nn.Module:
     if line.keys.get("init") == "kaiming":
         nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+        layer.weight.data *= line.number("groups", 1) ** 0.5
     elif line.keys.get("init") == "small":
         nn.init.normal_(layer.weight, std=0.01)
     return layer
@@ -80,16 +81,22 @@ def make_layer(line: Line, shape: torch.Size) -> nn.Module:
     match line.type:
         case "conv":
             kernel, stride = line.extent("kernel"), line.extent("stride", "1")
-            return initialise(nn.Conv2d(shape[0], line.number("out"), kernel, stride, pad, bias=bias), line)
+            dilation, groups = line.extent("dilation", "1"), line.number("groups", 1)
+            return initialise(
+                nn.Conv2d(shape[0], line.number("out"), kernel, stride, pad, dilation, groups, bias), line
+            )
         case "linear":
             return initialise(nn.Linear(shape.numel(), line.number("out"), bias=bias), line)
         case "maxpool" | "avgpool":
-            pool = nn.MaxPool2d if line.type == "maxpool" else nn.AvgPool2d
-            return pool(line.extent("kernel"), line.extent("stride", line.keys["kernel"]), pad)
+            window = line.extent("kernel"), line.extent("stride", line.keys["kernel"]), pad
+            ceil = line.keys.get("ceil") == "yes"
+            if line.type == "maxpool":
+                return nn.MaxPool2d(*window, ceil_mode=ceil)
+            return nn.AvgPool2d(*window, ceil_mode=ceil, count_include_pad=line.keys.get("count_pad") != "no")
         case "globalpool":
             return nn.AdaptiveAvgPool2d(1)
         case "batchnorm":
-            return nn.BatchNorm2d(shape[0])
+            return nn.BatchNorm2d(shape[0], float(line.keys.get("eps", 1e-5)))
         case "dropout":
             return nn.Dropout(float(line.keys.get("p", 0.5)))
     return nn.Identity() if line.type in JOINS else ACTIVATIONS[line.type]()

@@ -30,7 +30,7 @@ void check_small_cases_in_shim(const Family *family, Tier tier) {
     check_in_shim(family, (Target){tier, 132}, most_flops_on(tier));
 }
 
-static void check_drawn_cases_in_shim(const Family *family, Tier tier) {
+void check_drawn_cases_in_shim(const Family *family, Tier tier) {
     static const int sm_counts[] = {1, 2, 3, 8, 16, 60, 114, 132};
     const char *wanted = getenv("RINGTRAIN_TEST_DRAWS");
     int count = wanted ? (int)strtol(wanted, NULL, 10) : 100;

@@ -14,6 +14,9 @@ void check_hopper_case_in_shim(const Family *family, const char *name);
 /* All that fibers can do in seconds. */
 void check_small_cases_in_shim(const Family *family, Tier tier);
 
+/* Random cases, for a family that has them (tests/cu/draws.h). */
+void check_drawn_cases_in_shim(const Family *family, Tier tier);
+
 #define SHIM_TESTS(family, tier_word, tier)                                                                            \
     TEST(family##_##tier_word##_first_case_in_shim) { check_first_case_in_shim(&family##_family, tier); }              \
     SLOW_TEST(family##_##tier_word##_small_cases_in_shim) { check_small_cases_in_shim(&family##_family, tier); }

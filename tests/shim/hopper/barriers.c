@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     Barrier barriers[MOST_BARRIERS];
     uint32_t barrier_count;
-    Sync groups[MOST_GROUPS];
+    Sync groups[MOST_GROUPS], consumers;
     Clock incoming; /* the copies and signals that were sent to it */
 } Block;
 
@@ -57,6 +57,7 @@ static void synchronise(Sync *sync, uint32_t threads) {
 }
 
 void warpgroup_sync(uint32_t id) { synchronise(&blocks[my_block()].groups[id], GROUP_THREADS); }
+void consumers_sync(void) { synchronise(&blocks[my_block()].consumers, 2 * GROUP_THREADS); }
 void cluster_sync(void) { synchronise(&everyone, cluster_blocks() * this_world()->block_size.x); }
 
 void barrier_init(uint32_t address, uint32_t arrivals) {

@@ -18,6 +18,7 @@ void barriers_reset(void);
 void barriers_check_exit(void);
 
 void warpgroup_sync(uint32_t id);
+void consumers_sync(void);
 void cluster_sync(void);
 
 void barrier_init(uint32_t address, uint32_t arrivals);

@@ -15,8 +15,8 @@ static void store_shared(uint32_t to, const void *vector) {
 }
 
 static const Instructions instructions = {
-    load_shared, store_shared, warpgroup_sync, cluster_sync, barrier_init,        barrier_arrive, barrier_wait,
-    tma_load,    wgmma_fence,  wgmma,          wgmma_commit, wgmma_wait_previous, wgmma_wait_all};
+    load_shared,  store_shared, warpgroup_sync, consumers_sync, cluster_sync, barrier_init,        barrier_arrive,
+    barrier_wait, tma_load,     wgmma_fence,    wgmma,          wgmma_commit, wgmma_wait_previous, wgmma_wait_all};
 
 static uint32_t shared_bytes;
 

@@ -27,6 +27,7 @@ typedef struct {
     void (*store_shared)(uint32_t to, const void *vector);
 
     void (*warpgroup_sync)(uint32_t id);
+    void (*consumers_sync)(void);
     void (*cluster_sync)(void);
 
     void (*barrier_init)(uint32_t barrier, uint32_t arrivals);

@@ -35,6 +35,9 @@ INLINE Vector load_shared(uint32_t from) {
     return vector;
 }
 
+INLINE void store_shared(uint32_t to, const Vector &vector) { card->store_shared(to, &vector); }
+INLINE void publish_to_wgmma() {}
+
 // Before the transposition, lanes 4r to 4r + 3 hold row r of each block, two values each.
 INLINE void store_transposed(uint32_t to, const uint32_t (&blocks)[4]) {
     const Offer *lanes = offer(~0U, blocks);
@@ -46,6 +49,7 @@ INLINE void store_transposed(uint32_t to, const uint32_t (&blocks)[4]) {
 }
 
 INLINE void warpgroup_sync(uint32_t group) { card->warpgroup_sync(group); }
+INLINE void consumers_sync() { card->consumers_sync(); }
 INLINE void cluster_sync() { card->cluster_sync(); }
 #if CLUSTER == 1
 #define __syncthreads cluster_sync

@@ -1,0 +1,60 @@
+/* Two ways to do without a tensor, for the operations' own rewrites to use.
+ *
+ * A prologue (cu/prologue.h) lets the readers of a tensor work it out again from an earlier one. In an inverted
+ * residual block of EfficientNet, none of the tensors in brackets is then stored:
+ *
+ *     conv -> [batchnorm -> silu] -> depthwise -> [batchnorm -> silu -> mul] -> conv
+ *
+ * Nesting makes a tensor some of the channels of a wider one, so that concatenating and slicing move nothing. */
+#include "nn/graph/pointwise.h"
+
+static int count_reads(const Op *op, TensorId id) {
+    TensorList reads = op_reads(op);
+    int count = 0;
+    for (int i = 0; i < reads.count; i++) count += reads.ids[i] == id;
+    return count;
+}
+
+static bool takes_prologue(const Graph *graph, const Op *op, int port, const OpPrologue *prologue) {
+    return op->type->takes_prologue && op->type->takes_prologue(graph, op, port, prologue);
+}
+
+bool graph_can_replace_by_prologue(const Graph *graph, TensorId id, const OpPrologue *prologue) {
+    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
+        int reads = count_reads(op, id);
+        for (int port = 0; reads && port < PROLOGUE_PORTS; port++)
+            reads -= op->inputs[port] == id && !op->prologues[port].scales && takes_prologue(graph, op, port, prologue);
+        if (reads) return false;
+    }
+    return true;
+}
+
+void graph_replace_by_prologue(Graph *graph, TensorId id, TensorId in, const OpPrologue *prologue) {
+    for (Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
+        for (int port = 0; port < PROLOGUE_PORTS; port++)
+            if (op->inputs[port] == id) op->inputs[port] = in, op->prologues[port] = *prologue;
+}
+
+/* How many of an operation's reads of a tensor can follow a pitch. */
+static int count_pitched_reads(const Graph *graph, const Op *op, TensorId id) {
+    int count = op->epilogue.partner == id;
+    for (int i = 0; i < op->epilogue.length; i++) {
+        const OpInstruction *instruction = &op->epilogue.program[i];
+        count += instruction->operand == id && !instruction->broadcast && instruction->opcode != OPCODE_STORE;
+    }
+    for (int port = 0; port < MAX_PORTS; port++) {
+        if (op->inputs[port] != id) continue;
+        OpPrologue pitched = port < PROLOGUE_PORTS ? op->prologues[port] : (OpPrologue){0};
+        pitched.pitched = true;
+        count += pitched.scales ? takes_prologue(graph, op, port, &pitched) : op->type->pitched_ports >> port & 1;
+    }
+    return count;
+}
+
+bool graph_can_nest(const Graph *graph, TensorId part) {
+    const Tensor *tensor = &graph->tensors[part];
+    if (tensor->base != part || tensor->memory != MEMORY_POOL || tensor->image.c % VECTOR) return false;
+    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
+        if (count_pitched_reads(graph, op, part) < count_reads(op, part)) return false;
+    return true;
+}
