@@ -38,8 +38,7 @@ static Lab *open_lab(const char *text) {
 }
 
 /* What is printed is shown only if the test fails, and only the last model is to blame. */
-static Lab *open_random(ModelRange range, uint64_t key) {
-    char *text = random_model(range, key);
+static Lab *open_drawn(char *text, uint64_t key) {
     rewind(stdout);
     CHECK(ftruncate(STDOUT_FILENO, 0) == 0);
     printf("model %d:\n%s", (int)key, text);
@@ -47,6 +46,8 @@ static Lab *open_random(ModelRange range, uint64_t key) {
     free(text);
     return lab;
 }
+
+static Lab *open_random(ModelRange range, uint64_t key) { return open_drawn(random_model(range, key), key); }
 
 static void train_reference(Lab *lab) {
     lab->options.no_fusion = true;
@@ -83,6 +84,17 @@ TEST(random_models_train_alike_fused_and_on_any_workers) {
 SLOW_TEST(many_random_models_train_alike_fused_and_on_any_workers) {
     for (uint64_t key = 30; key < 500; key++) check_on_simulator(key);
 }
+
+static void check_backbones(uint64_t first_key, uint64_t end_key) {
+    for (uint64_t key = first_key; key < end_key; key++) {
+        Lab *lab = open_drawn(random_backbone(key), key);
+        train_reference(lab);
+        check_run(lab, 0.01);
+    }
+}
+
+TEST(random_backbones_train_alike_with_prologues_and_nested_tensors) { check_backbones(0, 20); }
+SLOW_TEST(many_random_backbones_train_alike_with_prologues_and_nested_tensors) { check_backbones(20, 500); }
 
 static void check_on_gpu(uint64_t first_key, uint64_t end_key) {
     skip_without_gpu();

@@ -4,6 +4,7 @@
 #include "base/counting.h"
 #include "base/heap.h"
 #include "base/text.h"
+#include "cu/conv/conv.h"
 #include "cu/random.h"
 #include "nn/model.h"
 
@@ -32,7 +33,13 @@ static char *draw_window(Draft *draft, bool pool) {
     if (below(draft, 2)) return heap_copy(pool ? "kernel=2" : "kernel=3 pad=1");
     int kernel = size_up_to(draft, draft->range.most_window);
     int stride = below(draft, 2) ? 1 : size_up_to(draft, draft->range.most_window);
-    return heap_format("kernel=%d stride=%d pad=%d", kernel, stride, below(draft, pool ? kernel / 2 + 1 : kernel + 1));
+    int pad = below(draft, pool ? kernel / 2 + 1 : kernel + 1);
+    if (below(draft, 2)) return heap_format("kernel=%d stride=%d pad=%d", kernel, stride, pad);
+    int width = size_up_to(draft, draft->range.most_window), stride_w = size_up_to(draft, 3);
+    return heap_format("kernel=%dx%d stride=%dx%d pad=%dx%d %s", kernel, width, stride, stride_w, pad, width / 2,
+                       pool              ? "ceil=yes"
+                       : below(draft, 2) ? "dilation=2x3"
+                                         : "");
 }
 
 static char *draw_keys(Draft *draft, const char *type, const Model *so_far) {
@@ -48,8 +55,11 @@ static char *draw_keys(Draft *draft, const char *type, const Model *so_far) {
     if (!conv && strcmp(type, "linear") != 0) return pool && *type != 'g' ? draw_window(draft, true) : heap_format(" ");
 
     int out = below(draft, 3) ? draw_channels(draft) : so_far->layers[draft->layers].shape.c;
-    char *window = conv ? draw_window(draft, false) : heap_format(" ");
-    char *keys = heap_format("out=%d bias=%s %s", out, below(draft, 3) ? "yes" : "no", window);
+    char *window = conv ? draw_window(draft, false) : NULL;
+    int groups = below(draft, 2) ? 1 : common_divisor(out, so_far->layers[draft->layers].shape.c);
+    const char *bias = below(draft, 3) ? "yes" : "no";
+    char *keys = conv ? heap_format("out=%d bias=%s %s groups=%d", out, bias, window, groups)
+                      : heap_format("out=%d bias=%s", out, bias);
     free(window);
     return keys;
 }
@@ -76,6 +86,17 @@ static bool try_model(const char *text, Model *model) {
     return valid;
 }
 
+/* Takes `lines`. */
+static void add_if_valid(Draft *draft, Model *so_far, char *lines) {
+    char *longer = heap_format("%s%s", draft->text, lines);
+    free(lines);
+    Model model;
+    bool valid = try_model(longer, &model);
+    model_free(valid ? so_far : &model);
+    free(valid ? draft->text : longer);
+    if (valid) *so_far = model, draft->text = longer, draft->layers = model.layer_count - 1;
+}
+
 static void draw_layer(Draft *draft, Model *so_far) {
     static const char *const types[] = {
         "conv",      "conv",       "conv",     "conv",    "relu",     "relu",       "relu",      "add",
@@ -88,19 +109,47 @@ static void draw_layer(Draft *draft, Model *so_far) {
     if (!strcmp(type, "attention") && last.h * last.w > 300) return; /* too slow to simulate */
     if ((flattens && 2 * draft->layers < draft->range.layers) || (*type == 'b' && !draft->range.batchnorm)) return;
 
-    char *lines = draw_lines(draft, type, so_far), *longer = heap_format("%s%s", draft->text, lines);
-    free(lines);
-    Model model;
-    bool valid = try_model(longer, &model);
-    model_free(valid ? so_far : &model);
-    free(valid ? draft->text : longer);
-    if (valid) *so_far = model, draft->text = longer, draft->layers = model.layer_count - 1;
+    add_if_valid(draft, so_far, draw_lines(draft, type, so_far));
+}
+
+/* The pieces that today's convolutional networks are made of, in which most of the graph's rewrites apply. */
+static void draw_backbone_layer(Draft *draft, Model *so_far) {
+    static const char *const functions[] = {"relu", "relu", "silu", "hardswish", "sigmoid"};
+    static const int widths[] = {8, 8, 8, 16, 12};
+    const char *function = functions[below(draft, COUNT_OF(functions))], *last = so_far->layers[draft->layers].name;
+    const char *earlier = so_far->layers[draft->layers - below(draft, (int)smaller(draft->layers + 1, 6))].name;
+    int n = draft->layers, channels = so_far->layers[n].shape.c, width = widths[below(draft, COUNT_OF(widths))];
+    char *choices[] = {
+        heap_format("batchnorm n%d\n", n),
+        heap_format("batchnorm n%d\n%s n%d\n", n, function, n + 1),
+        heap_format("batchnorm n%d\n%s n%d\nconv n%d out=%d kernel=1\n", n, function, n + 1, n + 2, width),
+        heap_format("conv n%d from=%s out=%d kernel=1\n", n, earlier, width),
+        heap_format("conv n%d out=%d kernel=3 pad=1 groups=%d\n", n, channels, channels),
+        heap_format("globalpool n%d\nsigmoid n%d\nmul n%d with=%s\n", n, n + 1, n + 2, last),
+        heap_format("concat n%d with=%s\n", n, earlier),
+        heap_format("concat n%d from=%s with=%s\n", n, earlier, last),
+        heap_format("add n%d with=%s\n", n, earlier),
+        heap_format("maxpool n%d kernel=%s\n", n, below(draft, 2) ? "2" : "3 stride=1 pad=1"),
+    };
+    int chosen = below(draft, COUNT_OF(choices));
+    for (int i = 0; i < COUNT_OF(choices); i++)
+        if (i == chosen && channels <= draft->range.most_channels) add_if_valid(draft, so_far, choices[i]);
+        else free(choices[i]);
+    if (channels > draft->range.most_channels) add_if_valid(draft, so_far, heap_format("conv n%d out=8 kernel=1\n", n));
 }
 
 static char *draw_input(Draft *draft) {
     int most = draft->range.most_side, height = 1 + below(draft, most);
     int channels = below(draft, 2) ? 3 : draw_channels(draft);
     return heap_format("input %dx%dx%d\n", channels, height, below(draft, 2) ? height : size_up_to(draft, most));
+}
+
+static char *complete(Draft *draft, Model *so_far, void (*draw)(Draft *, Model *)) {
+    while (draft->layers < draft->range.layers) draw(draft, so_far);
+    char *whole = with_head(draft->text);
+    model_free(so_far);
+    free(draft->text);
+    return whole;
 }
 
 char *random_model(ModelRange range, uint64_t key) {
@@ -110,9 +159,15 @@ char *random_model(ModelRange range, uint64_t key) {
         model_free(&so_far);
         free(draft.text);
     }
-    while (draft.layers < range.layers) draw_layer(&draft, &so_far);
-    char *whole = with_head(draft.text);
-    model_free(&so_far);
-    free(draft.text);
-    return whole;
+    return complete(&draft, &so_far, draw_layer);
+}
+
+char *random_backbone(uint64_t key) {
+    Draft draft = {{.layers = 14, .most_channels = 40},
+                   key,
+                   .text = heap_copy("input 3x8x8\nconv n0 out=8 kernel=1\n"),
+                   .layers = 1};
+    Model so_far;
+    try_model(draft.text, &so_far);
+    return complete(&draft, &so_far, draw_backbone_layer);
 }

@@ -11,3 +11,6 @@ typedef struct {
 
 /* Text for free(), which depends only on the arguments. */
 char *random_model(ModelRange range, uint64_t key);
+
+/* The same, of the layers that MobileNet and DenseNet have, in any order. */
+char *random_backbone(uint64_t key);
