@@ -18,7 +18,7 @@ typedef struct {
     FlowPlan plan;
     Wires *wires;
     Bandwidth *result;
-    const Device *spoilt; /* got or gave wrong data without a mapping */
+    const Device *spoilt; /* a device whose plain copies, without a mapping, delivered wrong data */
 } Survey;
 
 BandwidthPlan bandwidth_default_plan(bool simulated) {
@@ -200,8 +200,8 @@ static void measure_way(Survey *survey, Way way, bool one_way_only) {
     measure_pairs(survey, way, measure_latency);
 }
 
-/* A mapping that went wrong late loses the figures that it had earned before. */
-static void disown_failed_mappings(Bandwidth *result) {
+/* Discards the rates that were measured on a mapping before it failed. */
+static void discard_failed_mappings(Bandwidth *result) {
     for (int i = 0; i < result->count * result->count; i++) {
         int from = i / result->count, to = i % result->count;
         Pair *pair = &result->pairs[from][to];
@@ -211,14 +211,14 @@ static void disown_failed_mappings(Bandwidth *result) {
     }
 }
 
-/* Mappings come last, since one of them may end the measuring. */
+/* Mappings are measured last, since a hang on one of them ends all measuring. */
 static void measure_all(Survey *survey, const BandwidthPlan *plan) {
     probe_pairs(survey);
     measure_host_links(survey);
     if (survey->devices->count > 1) measure_crowded_uploads(survey);
     measure_way(survey, WAY_HOST, plan->one_way_only);
     measure_way(survey, WAY_PEER, plan->one_way_only);
-    disown_failed_mappings(survey->result);
+    discard_failed_mappings(survey->result);
 }
 
 Bandwidth *bandwidth_measure(const DeviceSet *devices, const Machine *machine, const BandwidthPlan *plan,

@@ -25,7 +25,7 @@ typedef struct {
     Arena arena;
     char *pattern, *inbox, *pinned;
     Side out, in;
-} Station;
+} Endpoint;
 
 struct Wires {
     const DeviceSet *devices;
@@ -33,7 +33,7 @@ struct Wires {
     char *pattern;
     int offsets_used;
     bool stuck;
-    Station stations[MAX_DEVICES];
+    Endpoint endpoints[MAX_DEVICES];
 };
 
 static Side side_open(void) {
@@ -50,18 +50,18 @@ static void side_close(const Side *side) {
     CU(cuStreamDestroy(side->stream));
 }
 
-static void lay_out(Station *station, size_t bytes) {
-    station->pattern = arena_take(&station->arena, bytes + SPARE_BYTES);
-    station->inbox = arena_take(&station->arena, bytes);
+static void lay_out(Endpoint *endpoint, size_t bytes) {
+    endpoint->pattern = arena_take(&endpoint->arena, bytes + SPARE_BYTES);
+    endpoint->inbox = arena_take(&endpoint->arena, bytes);
 }
 
-static bool station_open(const Wires *wires, Station *station, Error *error) {
-    lay_out(station, wires->most_bytes);
-    if (!arena_commit(&station->arena, error)) return false;
-    lay_out(station, wires->most_bytes);
-    station->out = side_open();
-    station->in = side_open();
-    stream_upload(station->out.stream, station->pattern, wires->pattern, wires->most_bytes + SPARE_BYTES);
+static bool endpoint_open(const Wires *wires, Endpoint *endpoint, Error *error) {
+    lay_out(endpoint, wires->most_bytes);
+    if (!arena_commit(&endpoint->arena, error)) return false;
+    lay_out(endpoint, wires->most_bytes);
+    endpoint->out = side_open();
+    endpoint->in = side_open();
+    stream_upload(endpoint->out.stream, endpoint->pattern, wires->pattern, wires->most_bytes + SPARE_BYTES);
     return true;
 }
 
@@ -72,10 +72,10 @@ static char *make_pattern(size_t bytes) {
     return (char *)words;
 }
 
-/* On the device's own thread, as training would. */
+/* Runs on the device's own thread, so that the pinned memory lies where it would in training. */
 static void pin_own(const Device *device, void *shared) {
     Wires *wires = shared;
-    wires->stations[device->index].pinned = pinned_alloc(SLOTS * wires->most_bytes);
+    wires->endpoints[device->index].pinned = pinned_alloc(SLOTS * wires->most_bytes);
 }
 
 Wires *wires_open(const DeviceSet *devices, size_t most_bytes, Error *error) {
@@ -83,7 +83,7 @@ Wires *wires_open(const DeviceSet *devices, size_t most_bytes, Error *error) {
     *wires = (Wires){.devices = devices, .most_bytes = most_bytes, .pattern = make_pattern(most_bytes + SPARE_BYTES)};
     for (int i = 0; i < devices->count; i++) {
         device_enter(&devices->items[i]);
-        if (station_open(wires, &wires->stations[i], error)) continue;
+        if (endpoint_open(wires, &wires->endpoints[i], error)) continue;
         wires_close(wires);
         return NULL;
     }
@@ -92,13 +92,13 @@ Wires *wires_open(const DeviceSet *devices, size_t most_bytes, Error *error) {
 }
 
 void wires_close(Wires *wires) {
-    for (int i = 0; !wires->stuck && i < wires->devices->count && wires->stations[i].out.stream; i++) {
-        Station *station = &wires->stations[i];
+    for (int i = 0; !wires->stuck && i < wires->devices->count && wires->endpoints[i].out.stream; i++) {
+        Endpoint *endpoint = &wires->endpoints[i];
         device_enter(&wires->devices->items[i]);
-        side_close(&station->out);
-        side_close(&station->in);
-        pinned_free(station->pinned);
-        arena_release(&station->arena);
+        side_close(&endpoint->out);
+        side_close(&endpoint->in);
+        pinned_free(endpoint->pinned);
+        arena_release(&endpoint->arena);
     }
     free(wires->pattern);
     free(wires);
@@ -110,7 +110,7 @@ typedef struct {
     char *memory;
 } Pinning;
 
-/* On a thread that ends afterwards, and takes its placement with it. */
+/* Runs on a thread of its own, because the NUMA policy that it sets lasts as long as the thread. */
 static void pin_on_node(const Device *device, void *shared) {
     Pinning *pinning = shared;
     if (device->index == 0 && provider->pin_on_node(pinning->node)) pinning->memory = pinned_alloc(pinning->bytes);
@@ -123,14 +123,14 @@ char *wires_pin(const Wires *wires, int node) {
 }
 
 int wires_own_node(const Wires *wires, const Device *device) {
-    return provider->node_of(wires->stations[device->index].pinned);
+    return provider->node_of(wires->endpoints[device->index].pinned);
 }
 
 /* A flow while it runs. */
 typedef struct {
     Flow *flow;
     const FlowPlan *plan;
-    const Station *sender, *receiver; /* either may be NULL */
+    const Endpoint *sender, *receiver; /* either may be NULL */
     const Side *out, *in;             /* those that copy: a peer copy has no receiving side */
     char *pinned;
     size_t offset;
@@ -141,10 +141,10 @@ static bool is_staged(const Flow *flow) { return edge_is_staged(&flow->edge); }
 static Run run_begin(Wires *wires, Flow *flow, const FlowPlan *plan) {
     const Edge *edge = &flow->edge;
     Run run = {.flow = flow, .plan = plan, .offset = (size_t)(wires->offsets_used++ % OFFSETS) * OFFSET_STEP};
-    if (edge->from) run.sender = &wires->stations[edge->from->index], run.out = &run.sender->out;
-    if (edge->to) run.receiver = &wires->stations[edge->to->index];
+    if (edge->from) run.sender = &wires->endpoints[edge->from->index], run.out = &run.sender->out;
+    if (edge->to) run.receiver = &wires->endpoints[edge->to->index];
     if (edge->to && is_staged(flow)) run.in = &run.receiver->in;
-    run.pinned = flow->pinned ? flow->pinned : wires->stations[flow_device(flow)->index].pinned;
+    run.pinned = flow->pinned ? flow->pinned : wires->endpoints[flow_device(flow)->index].pinned;
     if (!run.sender) memcpy(run.pinned, wires->pattern + run.offset, plan->bytes);
     if (flow_is_mapped(flow)) {
         device_enter(edge->from);
@@ -159,7 +159,7 @@ static void mark(const Side *side, int copy, int timed) {
     if (event) CU(cuEventRecord(event, side->stream));
 }
 
-/* One thread enqueues both sides, so each wait follows the record that it means. */
+/* One thread enqueues both sides, so each wait comes after the record that it is for. */
 static void enqueue_copy(const Run *run, int copy) {
     const Edge *edge = &run->flow->edge;
     const Side *out = run->out, *in = run->in;

@@ -52,7 +52,7 @@ bool monitor_wait(Monitor *monitor, double seconds) {
     return false;
 }
 
-/* The waker counts the sleepers as running. If they did it themselves, the clock could move before they got to it. */
+/* The waking thread counts the sleepers as running. If that were left to them, the virtual clock could move first. */
 void monitor_wake_all(Monitor *monitor) {
     if (monitor->sleepers == 0) return;
     count_running_threads(monitor->sleepers);

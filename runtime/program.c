@@ -149,7 +149,7 @@ void program_run_sized(const Program *program, int index, const void *args, uint
     enqueue(&program->kernels[index], args, blocks, program->starts_early && follows, stream);
 }
 
-/* Ahead of the first there may be a copy, or another stream's event, so it waits as usual. */
+/* The first launch never starts early, since a copy or another stream's event may come before it. */
 void program_run(const Program *program, Span span, CUstream stream) {
     assert(span.first >= 0 && span.end <= program->kernel_count);
     for (int i = span.first; i < span.end; i++) {

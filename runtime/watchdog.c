@@ -46,7 +46,7 @@ static uint32_t stall_of(const FlagWatch *flags, int rank, int peer) {
     return __atomic_load_n(&flags->stalls[rank][peer], __ATOMIC_RELAXED);
 }
 
-/* GPUs count as waiting for as long as they show the same stalls. */
+/* The GPUs count as stuck for as long as they report the same stalls. */
 static void look_at_flags(Wait *wait) {
     uint64_t stalls = 0;
     for (int rank = 0; rank < MAX_PEERS; rank++)

@@ -50,6 +50,12 @@ static char *headline(const Checkup *checkup, const Finding *finding) {
     return heap_format("%s on GPU%s %s: %s", finding->check->id, plural(gpus.count), gpus.text, cost);
 }
 
+static const char *name_exchange(const ExchangeOptions *exchange) {
+    if (exchange->sync == SYNC_CHIEF) return "With a parameter server";
+    if (exchange->sync == SYNC_NONE) return "Without an exchange";
+    return exchange->no_overlap ? "Without overlap" : "Under DDP";
+}
+
 static void print_speed(const Checkup *checkup, Framework framework, FILE *file) {
     const DoctorRequest *request = checkup->request;
     int workers = checkup->devices.count;
@@ -61,7 +67,7 @@ static void print_speed(const Checkup *checkup, Framework framework, FILE *file)
                 "%d GPU%s",
                 (double)request->foreign.gradient_bytes / 1e6, checkup->replay.exchange_ms,
                 banner_label(&checkup->devices),
-                request->options.exchange.sync == SYNC_CHIEF ? "With a parameter server" : "Under DDP", step_ms,
+                name_exchange(&request->options.exchange), step_ms,
                 workers, plural(workers));
     else
         fprintf(file, "A step of %s at batch %d takes %.2f ms on %d worker%s%s", request->model->source,

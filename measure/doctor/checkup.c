@@ -6,9 +6,9 @@
 
 #include <math.h>
 
-/* A moment ends after these seconds or these steps, but no run ends before its speed is steady. */
-enum { MOMENT_STEPS = 400, ALONE_STEPS = 40, LEAST_STEPS = 16, ENDLESS_STEPS = 1 << 30 };
-static const double MOMENT_SECONDS = 2, ALONE_SECONDS = 0.3, SAMPLE_SECONDS = 0.1;
+/* By default, training ends after so many steps or seconds, whichever comes first, but not before LEAST_STEPS. */
+enum { TOGETHER_STEPS = 400, ALONE_STEPS = 40, LEAST_STEPS = 16, ENDLESS_STEPS = 1 << 30 };
+static const double TOGETHER_SECONDS = 2, ALONE_SECONDS = 0.3, SAMPLE_SECONDS = 0.1;
 
 typedef struct {
     int64_t steps;
@@ -65,7 +65,7 @@ static bool train_alone(Checkup *checkup, const DeviceSet *devices, const Datase
     return trained;
 }
 
-/* A last reading makes sure of one, however short the run was on the wall clock. */
+/* Adds a last reading, so that even a run too short for the sampler has one. */
 static void keep_logs(Checkup *checkup, Sampler *sampler) {
     int cards;
     checkup->logs = sampler_stop(sampler, &cards);
@@ -86,7 +86,7 @@ static void race(Checkup *checkup, const Trainer *trainer) {
 
 static bool train_together(Checkup *checkup, const DeviceSet *devices, const Dataset *dataset) {
     double asked = checkup->request->load_seconds;
-    Limit limit = {.steps = asked > 0 ? ENDLESS_STEPS : MOMENT_STEPS, .seconds = asked > 0 ? asked : MOMENT_SECONDS};
+    Limit limit = {.steps = asked > 0 ? ENDLESS_STEPS : TOGETHER_STEPS, .seconds = asked > 0 ? asked : TOGETHER_SECONDS};
     Trainer *trainer = make_trainer(checkup, devices, dataset, &limit);
     if (!trainer) return false;
     Sampler *sampler = sampler_start(devices, SAMPLE_SECONDS);
@@ -133,7 +133,7 @@ static void replay(Checkup *checkup, const DeviceSet *devices) {
 }
 
 /* Simulated GPUs are timed on the virtual clock, since the wall clock would only tell how busy the host is. They move
- * real bytes for the links' sake, but need do no arithmetic in training. */
+ * real bytes while the links are checked, and skip the arithmetic in training. */
 static bool reopen_simulator(const Checkup *checkup, DeviceSet *devices, bool timing_only, Error *error) {
     DeviceRequest request = devices->request;
     if (!devices->simulated || (request.machine && request.timing_only == timing_only)) return true;

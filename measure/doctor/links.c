@@ -16,7 +16,7 @@ enum { MOST_DESCRIBED = 2 };
 /* One rate is clearly above another, beyond noise and beyond what typical figures are off by. */
 static const double CLEARLY = 1.3;
 
-/* Two cards on one uplink is how servers are built. */
+/* Servers usually put two cards on one uplink, so that much sharing is no finding. */
 static const double USUAL_SHARING = 2;
 
 static Link *link_of(Machine *machine, int gpu) { return &machine->parts[machine->gpus[gpu].part].uplink; }
@@ -28,7 +28,7 @@ static double host_rate(const Machine *machine, int gpu) {
 
 static double slower_way(const HostLink *link) { return fmin(link->upload.measured, link->download.measured); }
 
-/* From whichever memory suits the GPU best. */
+/* The rate to and from whichever NUMA node is fastest for the GPU. */
 static double best_host_rate(const Checkup *checkup, int gpu) {
     const HostLink *own = host_link_of(checkup, gpu), *end = checkup->bandwidth->hosts + checkup->bandwidth->host_count;
     double best = 0;
@@ -131,7 +131,7 @@ static bool has_remote_memory(const Checkup *checkup, int gpu) {
     return best_host_rate(checkup, gpu) > CLEARLY * slower_way(own);
 }
 
-/* What lies between two sockets has no typical rate, and remote memory is a finding of its own. */
+/* Pairs across sockets are not judged, since they have no typical rate. Remote memory is a finding of its own. */
 static PairState judge_rate(const Checkup *checkup, int from, int to) {
     const Machine *machine = checkup->machine;
     int a = gpu_of(checkup, from), b = gpu_of(checkup, to);
@@ -147,7 +147,7 @@ static void slow_down_pair(const Checkup *checkup, Finding *finding, int a, int 
     else link_of(machine, finding->gpus[a] ? a : b)->rate = rate;
 }
 
-/* Of those whose slowness no GPU's own link explains, only the first is described. */
+/* Describes the first slow pair, and blames each slow pair that no GPU's own link explains. */
 static void look_at_pair_rates(const Checkup *checkup, Finding *finding) {
     bool described = false;
     for (int from = 0; from < checkup->devices.count; from++) {

@@ -12,68 +12,68 @@ typedef struct {
     Cubin cubin; /* without an image if it did not compile */
 } Kernel;
 
-/* What has been built for one kind of card. */
+/* The kernels that have been built for one kind of card. */
 typedef struct {
     int architecture, driver_version;
     Nvrtc nvrtc;
     Kernel *kernels;
     int kernel_count, built_count;
-} Shelf;
+} KernelTable;
 
 /* Held while compiling. Workers want the same kernels, so the first builds them on all cores and the rest find them. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Shelf *shelves;
-static int shelf_count;
+static KernelTable *tables;
+static int table_count;
 
-static Shelf *shelf_for(int architecture, int driver_version, Error *error) {
-    for (int i = 0; i < shelf_count; i++)
-        if (shelves[i].architecture == architecture && shelves[i].driver_version == driver_version) return &shelves[i];
-    Shelf shelf = {.architecture = architecture, .driver_version = driver_version};
-    if (!nvrtc_find(architecture, driver_version, &shelf.nvrtc, error)) return NULL;
-    *APPEND(shelves, shelf_count) = shelf;
-    return &shelves[shelf_count - 1];
+static KernelTable *table_for(int architecture, int driver_version, Error *error) {
+    for (int i = 0; i < table_count; i++)
+        if (tables[i].architecture == architecture && tables[i].driver_version == driver_version) return &tables[i];
+    KernelTable table = {.architecture = architecture, .driver_version = driver_version};
+    if (!nvrtc_find(architecture, driver_version, &table.nvrtc, error)) return NULL;
+    *APPEND(tables, table_count) = table;
+    return &tables[table_count - 1];
 }
 
-/* The place of the launch's kernel on the shelf. A new one is added at the end, not yet built. */
-static int place_of(Shelf *shelf, const Launch *launch) {
-    char *command = compile_command_write(&shelf->nvrtc, launch, shelf->architecture);
+/* The index of the launch's kernel. A new one is added at the end, and is not built yet. */
+static int index_of(KernelTable *table, const Launch *launch) {
+    char *command = compile_command_write(&table->nvrtc, launch, table->architecture);
     int place = 0;
-    while (place < shelf->kernel_count && strcmp(shelf->kernels[place].command, command) != 0) place++;
-    if (place == shelf->kernel_count) APPEND(shelf->kernels, shelf->kernel_count)->command = command;
+    while (place < table->kernel_count && strcmp(table->kernels[place].command, command) != 0) place++;
+    if (place == table->kernel_count) APPEND(table->kernels, table->kernel_count)->command = command;
     else free(command);
     return place;
 }
 
 static void build_new_kernel(int index, void *argument) {
-    const Shelf *shelf = argument;
-    Kernel *kernel = &shelf->kernels[shelf->built_count + index];
-    compile_command_run(&shelf->nvrtc, kernel->command, &kernel->cubin);
+    const KernelTable *table = argument;
+    Kernel *kernel = &table->kernels[table->built_count + index];
+    compile_command_run(&table->nvrtc, kernel->command, &kernel->cubin);
 }
 
-static bool build_on(Shelf *shelf, const LaunchList *launches, Kernel *kernels, Error *error) {
+static bool build_kernels(KernelTable *table, const LaunchList *launches, Kernel *kernels, Error *error) {
     for (int i = 0; i < launches->count; i++) {
         if (!launches->items[i].source) fatal("%s was planned for the simulator, not a GPU", launches->items[i].entry);
-        place_of(shelf, &launches->items[i]);
+        index_of(table, &launches->items[i]);
     }
-    parallel_for(shelf->kernel_count - shelf->built_count, build_new_kernel, shelf);
-    shelf->built_count = shelf->kernel_count;
+    parallel_for(table->kernel_count - table->built_count, build_new_kernel, table);
+    table->built_count = table->kernel_count;
 
     for (int i = 0; i < launches->count; i++) {
-        int place = place_of(shelf, &launches->items[i]);
-        kernels[i] = shelf->kernels[place];
+        int place = index_of(table, &launches->items[i]);
+        kernels[i] = table->kernels[place];
         if (!kernels[i].cubin.image)
-            return fail_run(error, "NVRTC %d.%d could not compile %s\n%s", shelf->nvrtc.major, shelf->nvrtc.minor,
+            return fail_run(error, "NVRTC %d.%d could not compile %s\n%s", table->nvrtc.major, table->nvrtc.minor,
                             kernels[i].command, kernels[i].cubin.log);
     }
     return true;
 }
 
-/* A kernel for each launch, borrowed from the shelf, in an array for free(). NULL on failure. */
+/* A kernel for each launch, borrowed from the table, in an array for free(). NULL on failure. */
 static Kernel *build(const LaunchList *launches, int architecture, int driver_version, Error *error) {
     Kernel *kernels = NEW(Kernel, launches->count);
     pthread_mutex_lock(&lock);
-    Shelf *shelf = shelf_for(architecture, driver_version, error);
-    bool built = shelf && build_on(shelf, launches, kernels, error);
+    KernelTable *table = table_for(architecture, driver_version, error);
+    bool built = table && build_kernels(table, launches, kernels, error);
     pthread_mutex_unlock(&lock);
     if (built) return kernels;
     free(kernels);
@@ -91,15 +91,15 @@ bool compiler_images(const LaunchList *launches, int architecture, int driver_ve
 
 void compiler_forget(void) {
     pthread_mutex_lock(&lock);
-    for (Shelf *shelf = shelves; shelf_count > 0; shelf++, shelf_count--) {
-        for (int i = 0; i < shelf->kernel_count; i++) {
-            free(shelf->kernels[i].command);
-            cubin_free(&shelf->kernels[i].cubin);
+    for (KernelTable *table = tables; table_count > 0; table++, table_count--) {
+        for (int i = 0; i < table->kernel_count; i++) {
+            free(table->kernels[i].command);
+            cubin_free(&table->kernels[i].cubin);
         }
-        free(shelf->kernels);
+        free(table->kernels);
     }
-    free(shelves);
-    shelves = NULL;
+    free(tables);
+    tables = NULL;
     pthread_mutex_unlock(&lock);
 }
 

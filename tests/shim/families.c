@@ -44,6 +44,14 @@ void check_drawn_cases_in_shim(const Family *family, Tier tier) {
     free(variants);
 }
 
+void check_branches_in_shim(const Family *family, Target target, double most_flops) {
+    Backend shim = open_shim(target, most_flops ? most_flops : most_flops_on(target.tier) / 4);
+    int count;
+    Variant *variants = cover_branches(family, &shim, &count);
+    CHECK_EQUAL(count_failures_among(family, &shim, variants, count), 0);
+    free(variants);
+}
+
 void check_first_case_in_shim(const Family *family, Tier tier) {
     check_in_shim(&(Family){family->name, 1, family->lay_out, family->naive}, (Target){tier, 1}, 0);
 }
@@ -59,25 +67,13 @@ TEST(stem_kernels_in_shim) {
     check_in_shim(&conv_weight_gradient_family, (Target){TIER_MMA, 1}, 0);
 }
 
-/* Each kernel of the tier once: clusters, halos with streamed and with resident weights, patches and phases. */
-TEST(hopper_kernels_in_shim) {
-    check_hopper_case_in_shim(&gemm_family, "64x512x6272");
-    check_hopper_case_in_shim(&outer_family, "16x88x2500: stored");
-    check_hopper_case_in_shim(&conv_forward_family, "3x30x30 64>128");
-    check_hopper_case_in_shim(&conv_forward_family, "2x15x9 128>64");
-    check_hopper_case_in_shim(&conv_data_gradient_family, "1x12x224 64>64");
-    check_hopper_case_in_shim(&conv_data_gradient_family, "3x28x28 64>128");
-    check_hopper_case_in_shim(&conv_weight_gradient_family, "3x30x30 64>128");
-    check_hopper_case_in_shim(&conv_weight_gradient_family, "2x15x9 128>64");
-}
-
 #define SHIM_DRAWN(family, tier_word, tier)                                                                            \
     SLOW_TEST(family##_##tier_word##_drawn_cases_in_shim) { check_drawn_cases_in_shim(&family##_family, tier); }
 
 #define SHIM_MATRIX_TIERS(family)                                                                                      \
     SHIM_PORTABLE(family)                                                                                              \
     SHIM_TESTS(family, mma, TIER_MMA)                                                                                  \
-    SLOW_TEST(family##_hopper_cases_in_shim) { check_small_cases_in_shim(&family##_family, TIER_HOPPER); }             \
+    SHIM_TESTS(family, hopper, TIER_HOPPER)                                                                            \
     SHIM_DRAWN(family, portable, TIER_PORTABLE)                                                                        \
     SHIM_DRAWN(family, mma, TIER_MMA)                                                                                  \
     SHIM_DRAWN(family, hopper, TIER_HOPPER)
