@@ -131,7 +131,7 @@ typedef struct {
     Flow *flow;
     const FlowPlan *plan;
     const Endpoint *sender, *receiver; /* either may be NULL */
-    const Side *out, *in;             /* those that copy: a peer copy has no receiving side */
+    const Side *out, *in;              /* those that copy: a peer copy has no receiving side */
     char *pinned;
     size_t offset;
 } Run;

@@ -66,9 +66,8 @@ static void print_speed(const Checkup *checkup, Framework framework, FILE *file)
                 "Your job's %.4g MB of gradients take %.2f ms to exchange%s.\n%s a step would take %.2f ms on "
                 "%d GPU%s",
                 (double)request->foreign.gradient_bytes / 1e6, checkup->replay.exchange_ms,
-                banner_label(&checkup->devices),
-                name_exchange(&request->options.exchange), step_ms,
-                workers, plural(workers));
+                banner_label(&checkup->devices), name_exchange(&request->options.exchange), step_ms, workers,
+                plural(workers));
     else
         fprintf(file, "A step of %s at batch %d takes %.2f ms on %d worker%s%s", request->model->source,
                 request->options.recipe.batch, step_ms, workers, plural(workers), banner_label(&checkup->devices));

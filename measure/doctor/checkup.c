@@ -86,7 +86,8 @@ static void race(Checkup *checkup, const Trainer *trainer) {
 
 static bool train_together(Checkup *checkup, const DeviceSet *devices, const Dataset *dataset) {
     double asked = checkup->request->load_seconds;
-    Limit limit = {.steps = asked > 0 ? ENDLESS_STEPS : TOGETHER_STEPS, .seconds = asked > 0 ? asked : TOGETHER_SECONDS};
+    Limit limit = {.steps = asked > 0 ? ENDLESS_STEPS : TOGETHER_STEPS,
+                   .seconds = asked > 0 ? asked : TOGETHER_SECONDS};
     Trainer *trainer = make_trainer(checkup, devices, dataset, &limit);
     if (!trainer) return false;
     Sampler *sampler = sampler_start(devices, SAMPLE_SECONDS);

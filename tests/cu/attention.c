@@ -159,7 +159,9 @@ static const Family attention_backward_family = {"attention_backward", COUNT_OF(
     MATRIX_FAMILY_TESTS(family)                                                                                        \
     SHIM_PORTABLE(family)                                                                                              \
     SHIM_TESTS(family, mma, TIER_MMA)                                                                                  \
-    TEST(family##_hopper_first_case_in_shim) { check_first_case_in_shim(&family##_family, TIER_HOPPER); }              \
+    TEST(family##_hopper_branches_in_shim) {                                                                           \
+        check_branches_in_shim(&family##_family, (Target){TIER_HOPPER, 2}, 3e7);                                       \
+    }                                                                                                                  \
     SLOW_TEST(family##_hopper_small_cases_in_shim) {                                                                   \
         check_in_shim(&family##_family, (Target){TIER_HOPPER, 1}, 6e7);                                                \
         check_in_shim(&family##_family, (Target){TIER_HOPPER, 3}, 6e7);                                                \
