@@ -30,8 +30,8 @@ TEST(the_wrong_launcher_is_refused) {
 TEST(ranks_name_what_differs) {
     cluster_of_ranks(2);
     cluster_add_flags(1, "--lr 0.2 --no-eval");
-    ringtrain_refuses("--lr: 0.2 on rank 1", "train --devices sim --lr 0.1");
-    CHECK(ringtrain_has_said("--no-eval: given on rank 1"));
+    ringtrain_refuses("--lr: 0.2 on MPI rank 1", "train --devices sim --lr 0.1");
+    CHECK(ringtrain_has_said("--no-eval: given on MPI rank 1"));
 
     cluster_add_flags(1, "--model softmax");
     ringtrain_refuses("the model: ", "train --devices sim");
@@ -51,5 +51,5 @@ TEST(a_mistake_is_told_once_and_with_its_rank) {
     ringtrain_refuses("runs in one process", "show");
 
     cluster_add_flags(2, "--data missing");
-    ringtrain_refuses("ringtrain: rank 2 (", "train --devices sim");
+    ringtrain_refuses("ringtrain: MPI rank 2 (", "train --devices sim");
 }
