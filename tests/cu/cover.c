@@ -52,8 +52,8 @@ static Candidate describe(const Family *family, Variant variant, const Backend *
     Trial trial = {.precision = variant.precision, .list = &list};
     trial_lay_out(&trial, family, variant.index);
     for (int i = 0; i < list.count; i++) add_constants(&candidate, &list.items[i]);
-    add_words(&candidate, trial.name);
-    if (variant.index == 0) add_words(&candidate, "first-row"); /* tables start with their most telling case */
+    if (backend->run) add_words(&candidate, trial.name);
+    if (backend->run && variant.index == 0) add_words(&candidate, "first-row"); /* a table's most telling case */
 
     /* In compilations. The largest case that is allowed takes a few of them to run. */
     plan_only(family, variant.index, variant.precision, &reference);

@@ -45,7 +45,8 @@ int count_failures(const Family *family, const Backend *backend);
 /* False if count_failures_among() would leave it out. */
 bool variant_is_wanted(const Family *family, Variant variant, const Backend *backend);
 
-/* A few variants that together take every branch of the kernels, on the backend's SMs or on many. For free(). */
+/* A few variants that together take every branch of the kernels, on the backend's SMs or on many. For a backend
+ * that runs nothing, only the branches that constants decide count. For free(). */
 Variant *cover_branches(const Family *family, const Backend *backend, int *count);
 
 /* Adds the launches of one case, with addresses that lead nowhere. */
