@@ -6,6 +6,7 @@
 #include "cli/flags/groups.h"
 #include "cli/report/banner.h"
 #include "cli/report/forecast.h"
+#include "measure/decoding.h"
 #include "measure/forecast.h"
 
 #include <math.h>
@@ -163,6 +164,16 @@ static void state_input(Forecast *forecast) {
     else assume(forecast, "Each batch is uploaded during the step before it, and the host decodes images fast enough.");
 }
 
+static void state_decoding(Forecast *forecast) {
+    DecodingCost cost = decoding_cost(&forecast->job.dataset.train);
+    if (cost.gpu_seconds > 0)
+        assume(
+            forecast,
+            "Decoding is left out. While images are not cached, it adds %.2g ms to a step at an H100's rate, and each "
+            "worker needs one core for every %.0f images a second.",
+            1e3 * forecast->options.recipe.batch * cost.gpu_seconds, 1 / cost.core_seconds);
+}
+
 /* Neighbours share power, cooling and, as slices, memory. So each row's GPUs are timed with all of them running. */
 static bool measure_compute(Forecast *forecast, Error *error) {
     const Job *job = &forecast->job;
@@ -226,6 +237,7 @@ static bool survey(Forecast *forecast, Error *error) {
     state_weak_card(forecast);
     state_network(forecast);
     state_input(forecast);
+    state_decoding(forecast);
     return is_foreign(forecast) || settings->one_gpu > 0 || settings->devices.machine ||
            measure_compute(forecast, error);
 }

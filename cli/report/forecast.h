@@ -6,7 +6,7 @@
 #include "measure/replay.h"
 #include "measure/scaling.h"
 
-enum { MAX_ASSUMPTIONS = 5 };
+enum { MAX_ASSUMPTIONS = 6 };
 
 typedef struct {
     const Job *job;
