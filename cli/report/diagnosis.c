@@ -6,6 +6,7 @@
 #include "cli/report/bandwidth.h"
 #include "cli/report/banner.h"
 #include "cli/report/cards.h"
+#include "cli/report/figure.h"
 #include "cli/report/page.h"
 
 #include <math.h>
@@ -63,9 +64,9 @@ static void print_speed(const Checkup *checkup, Framework framework, FILE *file)
     if (framework == FRAMEWORK_DDP) fprintf(file, "Under PyTorch's DDP it would take %.2f ms (forecast)", step_ms);
     else if (request->foreign.gradient_bytes)
         fprintf(file,
-                "Your job's %.4g MB of gradients take %.2f ms to exchange%s.\n%s a step would take %.2f ms on "
+                "Your job's %s of gradients take %.2f ms to exchange%s.\n%s a step would take %.2f ms on "
                 "%d GPU%s",
-                (double)request->foreign.gradient_bytes / 1e6, checkup->replay.exchange_ms,
+                in_bytes((double)request->foreign.gradient_bytes).text, checkup->replay.exchange_ms,
                 banner_label(&checkup->devices), name_exchange(&request->options.exchange), step_ms, workers,
                 plural(workers));
     else

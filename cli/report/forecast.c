@@ -2,6 +2,7 @@
 
 #include "base/phrase.h"
 #include "cli/report/chart.h"
+#include "cli/report/figure.h"
 #include "cli/report/page.h"
 #include "cli/report/scaling.h"
 #include "cli/report/wiring.h"
@@ -49,10 +50,10 @@ static void print_json(const ForecastReport *report, const Table *table) {
 
 static void print_assumptions(const ForecastReport *report, FILE *file) {
     if (report->foreign)
-        fprintf(
-            file,
-            "A forecast for %.4g MB of gradients and a step of %g ms, with images/s at --batch-size %d. It assumes:\n",
-            (double)report->foreign->gradient_bytes / 1e6, report->foreign->step_ms, report->options->recipe.batch);
+        fprintf(file,
+                "A forecast for %s of gradients and a step of %g ms, with images/s at --batch-size %d. It assumes:\n",
+                in_bytes((double)report->foreign->gradient_bytes).text, report->foreign->step_ms,
+                report->options->recipe.batch);
     else
         fprintf(file, "A forecast from simulated runs of %s in %s, at %d images for each worker. It assumes:\n",
                 report->job->model.source, precision_name(report->options->precision), report->options->recipe.batch);
