@@ -137,7 +137,7 @@ template <typename Feed> INLINE void attend(const AttentionArgs &args, Feed &fee
     Softmax softmax = {args.attention.scale * LOG2_E};
     Matrix<DEPTH> y = {};
     for_each_tile<KEYS, VALUES>(feed, job, [&](auto size, Tile keys, Tile values) {
-        Matrix<decltype(size)::WIDTH> scores;
+        Matrix<decltype(size)::WIDTH> scores = {};
         start_scores(scores, queries, keys);
         finish(scores);
         size.mask(scores);

@@ -16,6 +16,39 @@ static_assert(PART_PIXELS % 16 == 0, "stmatrix takes sixteen pixels at a time");
 
 constexpr uint32_t divide_up(uint32_t count, uint32_t unit) { return (count + unit - 1) / unit; }
 
+// The bias of the two channels that this thread holds, of its consumer's 64 from `first_channel` on.
+struct ChannelBias {
+    float values[2] = {};
+
+    ChannelBias() = default;
+    METHOD ChannelBias(const float *bias, uint32_t first_channel) {
+        uint32_t channel = first_channel + threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4;
+        if (WITH_BIAS && channel < EPILOGUE_C) values[0] = bias[channel];
+        if (WITH_BIAS && channel + 8 < EPILOGUE_C) values[1] = bias[channel + 8];
+    }
+};
+
+INLINE uint32_t staged_at(uint32_t staging, uint32_t row, uint32_t vector) {
+    return staging + row * ROW_BYTES + (vector ^ row % 8) * 16;
+}
+
+// Without `summed`, the accumulators were never written and stand for zeros.
+INLINE void stage_part(uint32_t staging, const Accumulators &sums, ChannelBias bias, uint32_t part, bool summed) {
+    uint32_t lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4;
+    uint32_t to = staged_at(staging, lane % 8 + lane / 16 * 8, 2 * warp + lane / 8 % 2);
+    auto value = [&](uint32_t i) {
+        float sum = summed ? sums[part * PART_PIXELS / 2 + i] : 0;
+        return WITH_BIAS ? sum + bias.values[i / 2 % 2] : sum;
+    };
+#pragma unroll
+    for (uint32_t pixel = 0; pixel < PART_PIXELS; pixel += 16) {
+        uint32_t blocks[4];
+#pragma unroll
+        for (uint32_t j = 0; j < 4; j++) blocks[j] = pack_bf16(value(pixel / 2 + 2 * j), value(pixel / 2 + 2 * j + 1));
+        store_transposed(to + pixel * ROW_BYTES, blocks);
+    }
+}
+
 // A warpgroup finishes sixteen pixels a round, and works in batches of DEPTH rounds: few enough batches that the
 // next tile's first ADVANCES calls of advance() see them all, if the registers allow. Each batch fetches its operands
 // one call ahead, and two steps of the sum between calls cover the way from L2, though not from device memory.
@@ -42,13 +75,10 @@ template <typename Place, uint32_t ADVANCES> class Finisher {
     METHOD Finisher(const Epilogue &epilogue, uint32_t all_staging, uint32_t consumer)
         : output(epilogue, 0), consumer(consumer), staging(all_staging + consumer * PART_PIXELS * ROW_BYTES) {}
 
-    // Before a job's first wgmma: asks for the bias of the two channels that this thread will hold, and starts the
+    // Before a job's first wgmma: asks for the bias, and starts the
     // epilogue's masks on their way to L2.
     METHOD void expect(Job job) {
-        uint32_t channel = job.channel_of(consumer) + threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4;
-        if (WITH_BIAS && channel < EPILOGUE_C) bias[0] = output.epilogue.bias[channel];
-        if (WITH_BIAS && channel + 8 < EPILOGUE_C) bias[1] = output.epilogue.bias[channel + 8];
-
+        bias = ChannelBias(output.epilogue.bias, job.channel_of(consumer));
         Place place(job.tile_of(consumer), job.phase);
 #pragma unroll
         for (uint32_t first = 0; first < PARTS * SLOTS; first += 128) {
@@ -58,7 +88,7 @@ template <typename Place, uint32_t ADVANCES> class Finisher {
         }
     }
 
-    // After its last. Without `summed`, the accumulators were never written and stand for zeros.
+    // After its last.
     METHOD void take(Job job, const Accumulators &sums, bool summed = true) {
 #pragma unroll
         for (uint32_t part = 0; part < PARTS; part++) {
@@ -67,7 +97,7 @@ template <typename Place, uint32_t ADVANCES> class Finisher {
             output.select(job.channel_of(consumer) / VECTOR + threadIdx.x % 8);
             fetch();
             warpgroup_sync(consumer);
-            stage(sums, part, summed);
+            stage_part(staging, sums, bias, part, summed);
             warpgroup_sync(consumer);
         }
     }
@@ -90,14 +120,11 @@ template <typename Place, uint32_t ADVANCES> class Finisher {
   private:
     Output output;
     uint32_t consumer, staging, tile = 0, phase = 0, first_slot = 0, batch = BATCHES, advances = 0;
-    float bias[2] = {};
+    ChannelBias bias;
     uint32_t pixels[DEPTH] = {};
     Output::Operands operands[DEPTH] = {};
 
     METHOD uint32_t slot(uint32_t round) const { return (batch * DEPTH + round) * 16 + threadIdx.x / 8 % 16; }
-    METHOD uint32_t staged_at(uint32_t row, uint32_t vector) const {
-        return staging + row * ROW_BYTES + (vector ^ row % 8) * 16;
-    }
 
     METHOD void next_batch() {
         finish();
@@ -108,23 +135,6 @@ template <typename Place, uint32_t ADVANCES> class Finisher {
     METHOD void drain() {
 #pragma unroll 1
         while (batch < BATCHES) next_batch();
-    }
-
-    METHOD void stage(const Accumulators &sums, uint32_t part, bool summed) const {
-        uint32_t lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4;
-        uint32_t to = staged_at(lane % 8 + lane / 16 * 8, 2 * warp + lane / 8 % 2);
-        auto value = [&](uint32_t i) {
-            float sum = summed ? sums[part * PART_PIXELS / 2 + i] : 0;
-            return WITH_BIAS ? sum + bias[i / 2 % 2] : sum;
-        };
-#pragma unroll
-        for (uint32_t pixel = 0; pixel < PART_PIXELS; pixel += 16) {
-            uint32_t blocks[4];
-#pragma unroll
-            for (uint32_t j = 0; j < 4; j++)
-                blocks[j] = pack_bf16(value(pixel / 2 + 2 * j), value(pixel / 2 + 2 * j + 1));
-            store_transposed(to + pixel * ROW_BYTES, blocks);
-        }
     }
 
     // Only the last rounds of the last batch can run past the part.
@@ -150,7 +160,7 @@ template <typename Place, uint32_t ADVANCES> class Finisher {
             for (uint32_t place = 0; place < WINDOW; place++) {
                 uint32_t row = EVEN ? slot(i) : min(slot(i), SLOTS - 1);
                 if constexpr (WITH_POOL) row = Place::window_row(row, place);
-                values[i][place] = load_shared(staged_at(row, threadIdx.x % 8));
+                values[i][place] = load_shared(staged_at(staging, row, threadIdx.x % 8));
             }
 #pragma unroll
         for (uint32_t i = 0; i < DEPTH; i++)

@@ -53,11 +53,12 @@ int64_t jobs_staging_bytes(Jobs jobs) { return (int64_t)2 * jobs.width / jobs.pa
 void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *defines) {
     Jobs jobs = kernel->jobs;
     int sum_rows = jobs.sums ? (int)(jobs.blocks / jobs.columns) * (jobs.wide ? 4 : 8) : 0;
+    if (kernel->epilogue_warps) sum_rows = (int)jobs.rows * kernel->epilogue_warps;
     EpilogueParts parts = epilogue_divide(list, kernel->epilogue, (EpilogueSkills){kernel->pools, sum_rows});
 
     Launch *launch = launch_kernel(list, kernel->source, kernel->entry, &parts.own, sizeof parts.own);
     launch->grid[0] = (uint32_t)jobs.blocks;
-    launch->threads = 3 * 128;
+    launch->threads = kernel->epilogue_warps ? 32 * (9 + (uint32_t)kernel->epilogue_warps) : 3 * 128;
     launch->shared_bytes = (uint32_t)(kernel->ring_bytes + jobs_staging_bytes(jobs) + BARRIERS_BYTES);
     launch->views[launch->view_count++] = kernel->pixels;
     launch->views[launch->view_count++] = kernel->weights;
@@ -71,7 +72,7 @@ void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *define
     epilogue_complete(list, &parts);
 }
 
-static int64_t product_stage_bytes(Jobs jobs) {
+int64_t product_stage_bytes(Jobs jobs) {
     return (int64_t)(jobs.wide ? 2 * CHUNK + jobs.width : CHUNK + 2 * jobs.width) * ROW_BYTES;
 }
 

@@ -55,6 +55,7 @@ typedef struct {
     Channels channels;
     int64_t ring_bytes;
     TensorView pixels, weights;
+    int epilogue_warps; /* 0: the consumers run the epilogue */
 } JobKernel;
 
 /* Adds it and whatever must follow. `defines` are the kernel's own. */
@@ -63,6 +64,7 @@ void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *define
 /* The best tiles for product.cuh, where each of `pixels` rows stands for `phases` outputs with `taps` taps in all. */
 Jobs product_choose(Target target, const Epilogue *epilogue, int64_t pixels, Channels channels, int taps, int phases);
 int product_box_rows(Jobs jobs);
+int64_t product_stage_bytes(Jobs jobs);
 void product_launch(LaunchList *list, JobKernel kernel, const Define *defines);
 
 /* A weight gradient in `pieces`, each summed by `splits` blocks. */

@@ -2,6 +2,7 @@
 #include "tests/cu/draws.h"
 #include "tests/cu/harness.h"
 #include "tests/cu/naive.h"
+#include "tests/shim/families.h"
 
 typedef struct {
     int m, n, k;
@@ -33,6 +34,10 @@ static const GemmCase gemm_cases[] = {
     {321, 520, 200, "bias add relu mask", 0},
     {700, 640, 320, "transposed relu-dx sums products partner short", 0},
     {2304, 2048, 128, "", 0},
+    {500, 200, 72, "bias store gelu", 0},
+    {500, 264, 136, "transposed gelu' sums short", 0},
+    {576, 256, 64, "bias add", 0},
+    {9000, 1536, 64, "transposed gelu' sums", 0},
 };
 
 static int draw_width(Draws *draws, int most) { return (int)round_up(draw_channels(draws, most), VECTOR); }
@@ -134,3 +139,5 @@ const Family outer_family = {"outer", COUNT_OF(outer_cases), lay_out_outer, naiv
 
 MATRIX_FAMILY_TESTS(gemm)
 MATRIX_FAMILY_TESTS(outer)
+
+TEST(epilogue_warps_in_shim) { check_hopper_case_in_shim(&gemm_family, "500x264x136"); }

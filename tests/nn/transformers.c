@@ -12,7 +12,7 @@ TEST(backbones_have_timms_parameter_counts) {
     static const struct {
         const char *name;
         int64_t values;
-    } cases[] = {{"vit_small_patch16_224", 22050664}, {"vit_base_patch16_224", 86567656}};
+    } cases[] = {{"vit_small_patch16_224", 22050664}, {"vit_base_patch16_224", 86567656}, {"convnext_tiny", 28589128}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         Model model;
         Error error;
