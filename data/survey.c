@@ -69,7 +69,7 @@ static ValueSample sample_raster(const Raster *raster, size_t wanted, uint64_t k
     for (int32_t c = 0; c < channels; c++)
         if (least[c] > most[c]) least[c] = most[c] = 0;
     for (size_t i = 0; i < count * channels; i++) {
-        size_t pixel = random_draw(key, i / channels) % area;
+        size_t pixel = random_draw(key, i / channels) % (size_t)larger((int64_t)area, 1);
         float value = raster->deep[pixel * raster->shape.c + i % larger(colours, 1)];
         part.values[i] = isfinite(value) ? value : least[i % channels];
     }

@@ -19,7 +19,7 @@ static void put_value(FILE *file, const char *type, double value) {
         uint64_t bits;
         double wide;
         float single;
-    } stored = {(uint64_t)(int64_t)value};
+    } stored = {type[1] == 'f' ? 0 : (uint64_t)(int64_t)value};
     if (type[1] == 'f' && type[2] == '8') stored.wide = value;
     if (type[1] == 'f' && type[2] == '4') stored.single = value < 1e38 ? (float)value : INFINITY;
     (type[0] == '>' ? put_big : put_little)(file, stored.bits, type[2] - '0');
