@@ -1,5 +1,7 @@
 #include "cli/job.h"
 
+#include "base/file.h"
+#include "base/heap.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "base/utf8.h"
@@ -7,20 +9,65 @@
 #include "cli/report/banner.h"
 #include "cli/report/figure.h"
 #include "comm/ranks/roster.h"
+#include "nn/blocks.h"
+#include "nn/import.h"
 #include "nn/summary.h"
 
 #include <pthread.h>
 
+static bool load_imported_model(const char *path, Extent size, Model *model, Error *error) {
+    WeightsFile file;
+    if (!import_open(path, size, &file, error)) return false;
+    bool loaded = model_parse(path, file.model_text, model, error);
+    weights_file_close(&file);
+    return loaded;
+}
+
+static bool load_model(const Job *job, Model *model, Error *error) {
+    const char *name = job->flags->model;
+    const WeightsFile *weights = &job->weights;
+    if (weights->model_text && (!name || name == weights->path))
+        return model_parse(weights->path, weights->model_text, model, error);
+    if (job_model_has_weights(job)) return load_imported_model(name, job->flags->image_size, model, error);
+    return model_load(name ? name : "lenet", model, error);
+}
+
+/* The new size goes into the model's text, and so into the weights that are saved. */
+static bool resize_input(Model *model, Extent size, Error *error) {
+    if (!size.h) return true;
+    char *text = text_with_input(model->text, (ImageShape){model->input.c, size.h, size.w});
+    Model resized;
+    bool parsed = model_parse(model->source, text, &resized, error);
+    free(text);
+    model_free(model);
+    if (parsed) *model = resized;
+    return parsed;
+}
+
+/* A built-in name comes before a folder of that name. */
+bool job_model_has_weights(const Job *job) {
+    const char *name = job->flags->model;
+    if (!name || !import_holds_model(name)) return false;
+    Model builtin;
+    Error ignored;
+    if (!file_is_folder(name) || !model_load(name, &builtin, &ignored)) return true;
+    model_free(&builtin);
+    return false;
+}
+
 bool job_load_model(Job *job, const char *weights_path, Error *error) {
+    if (!weights_path && job_model_has_weights(job)) weights_path = job->flags->model;
     if (weights_path) {
-        job->has_weights = weights_file_open(weights_path, &job->weights, error);
+        job->has_weights = import_open(weights_path, job->flags->image_size, &job->weights, error);
         if (!job->has_weights) return false;
     }
-    const char *name = job->flags->model, *saved_text = job->weights.model_text;
-    job->has_model = !name && saved_text ? model_parse(weights_path, saved_text, &job->model, error)
-                                         : model_load(name ? name : "lenet", &job->model, error);
+    job->has_model = load_model(job, &job->model, error) && resize_input(&job->model, job->flags->image_size, error);
     if (!job->has_model) return false;
     utf8_make_plain(job->model.source); /* many reports print it */
+
+    /* A model that does not resolve is reported later, when its classes are known. */
+    if (job->has_weights && model_resolve(&job->model, 0, error) && !import_adapt(&job->weights, &job->model, error))
+        return false;
     return job_flags_complete(job->flags, job->invocation, &job->model, error);
 }
 
@@ -191,6 +238,7 @@ void job_print_banner(const Job *job, FILE *file) {
     job_print_precision(job, file);
     banner_line(file, "model", "%s: %dx%dx%d input, %s parameters", model->source, model->input.c, model->input.h,
                 model->input.w, grouped(model_trained_values(model)).text);
+    for (int i = 0; i < job->weights.remark_count; i++) banner_line(file, "", "%s", job->weights.remarks[i]);
     if (dataset->train.count)
         banner_line(file, "data", "%s (%s): %s training and %s test images, %s classes", job->flags->data,
                     dataset->format, grouped(dataset->train.count).text, grouped(dataset->test.count).text,

@@ -26,7 +26,11 @@ typedef struct {
     bool has_weights, has_model, has_dataset, has_devices;
 } Job;
 
-/* Opens the weights, if the path is not NULL, and the model, whose defaults then complete the flags. */
+/* Whether --model names an ONNX file or a hub's folder. */
+bool job_model_has_weights(const Job *job);
+
+/* Opens the weights at that path, or else those that come with --model, if any. Then the model, whose defaults complete
+ * the flags. */
 bool job_load_model(Job *job, const char *weights_path, Error *error);
 
 /* Gives the weights the class names in a file, unless `path` is NULL. */

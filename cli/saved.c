@@ -1,7 +1,8 @@
 #include "cli/saved.h"
 
 static const Option weights_table[] = {
-    {"weights", "FILE", "Safetensors from --save, --checkpoint or PyTorch; the last need --model. Required",
+    {"weights", "FILE",
+     "Safetensors from --save or --checkpoint, a hub's folder, ONNX, or safetensors from PyTorch, which need --model",
      FIELD(SavedFlags, weights)},
     {"class-names", "FILE", "One name a line, in the order of the outputs, for weights that carry none",
      FIELD(SavedFlags, class_names)},
@@ -10,7 +11,7 @@ static const Option weights_table[] = {
 const OptionGroup weights_options = {"Model and data", weights_table};
 
 bool saved_load(Job *job, const SavedFlags *flags, Error *error) {
-    const char *path = flags->weights;
+    const char *path = !flags->weights && job_model_has_weights(job) ? job->flags->model : flags->weights;
     if (!path)
         return fail(error, "%s needs --weights FILE, which 'ringtrain train --save FILE' writes",
                     job->invocation->command->name);

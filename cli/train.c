@@ -13,6 +13,7 @@
 #include "cli/report/training.h"
 #include "comm/ranks/agreement.h"
 #include "comm/ranks/world.h"
+#include "nn/import.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -56,7 +57,9 @@ static const Option sharing_table[] = {
 };
 
 static const Option file_table[] = {
-    {"init", "FILE", "Start from these safetensors. Their last layer is renewed for the classes that they do not know",
+    {"init", "FILE",
+     "Start from these weights: safetensors, a hub's folder or ONNX. Their last layer is renewed for the classes that "
+     "they do not know",
      FIELD(Settings, init)},
     {"class-names", "FILE", "One name a line for the outputs of those weights, if they carry none",
      FIELD(Settings, class_names)},
@@ -120,7 +123,7 @@ static TrainOptions train_options(const Job *job, const Settings *settings) {
     wanted.balance = settings->balance;
     wanted.shares = settings->shares.count ? settings->shares.items : NULL;
     wanted.share_count = settings->shares.count;
-    wanted.init = settings->init;
+    wanted.init = job->weights.path;
     wanted.init_classes = (ClassNames){job->weights.class_names, job->weights.class_count};
     wanted.inherited = job->checkpoint.path ? &job->inherited : &job->weights.seen;
     wanted.class_metrics = true;
@@ -182,8 +185,9 @@ static bool train(const Job *job, const Settings *settings, Error *error) {
     return done;
 }
 
-/* Only rank 0 need have the file. The others' path then leads to a copy. */
+/* Only rank 0 need have the file. The others' path then leads to a copy. A model in several files is read in place. */
 static bool share_file(const char **path, SharedFile *file, Error *error) {
+    if (*path && import_holds_model(*path)) return true;
     bool shared = shared_file_open(*path, file, error);
     *path = file->path;
     return shared;
@@ -194,10 +198,9 @@ static bool check_data_is_meant(const Job *job, Error *error) {
     if (!job->has_weights || invocation_given(job->invocation, "data") ||
         (built_in && !strcmp(built_in, job->flags->data)))
         return true;
-    return fail(
-        error,
-        "--init needs --data, or %s would be trained on the built-in digits; if that is meant, add --data digits",
-        job->weights.path);
+    return fail(error,
+                "%s needs --data, or %s would be trained on the built-in digits; if that is meant, add --data digits",
+                invocation_given(job->invocation, "init") ? "--init" : "a model with weights", job->weights.path);
 }
 
 /* Weights that store no conversion may have learnt from deep pixels rounded to a few levels, which their tiny standard

@@ -536,9 +536,9 @@ static void expansion_free(Expansion *expansion) {
 }
 
 bool blocks_expand(const char *source, const char *text, PlainLines *lines, Error *error) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     *lines = (PlainLines){0};
-    char *copy = heap_copy(text + (strncmp(text, byte_order_mark, 3) ? 0 : 3));
+    char *copy = text_decode(text, strlen(text), error);
+    if (!copy) return fail(error, "%s: %s", source, error->message);
     Scope top = {.prefix = ""};
     Expansion expansion = {.current = -1, .last = -1, .scope = &top, .top = &top, .depth = -1, .error = error};
     cut_statements(&expansion, copy);
@@ -561,4 +561,14 @@ void plain_lines_free(PlainLines *lines) {
 bool plain_line_fail(const char *source, const PlainLine *line, Error *error) {
     if (!line->use_line) return fail(error, "%s:%d: %s", source, line->line, error->message);
     return fail(error, "%s:%d: %s (as used on line %d)", source, line->line, error->message, line->use_line);
+}
+
+char *text_with_input(const char *text, ImageShape input) {
+    for (const char *line = text; *line; line += strcspn(line, "\r\n")) {
+        line += strspn(line, " \t\r\v\f\n\uFEFF");
+        if (strcspn(line, BLANKS) == strlen("input") && !strncmp(line, "input", strlen("input")))
+            return heap_format("%.*sinput %dx%dx%d%s", (int)(line - text), text, input.c, input.h, input.w,
+                               line + strcspn(line, "\r\n"));
+    }
+    return heap_copy(text);
 }

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "cu/input.h"
 
 enum { MAX_LAYERS = 2000 };
 
@@ -34,3 +35,6 @@ void plain_lines_free(PlainLines *lines);
 
 /* Puts the line's place in front of the error's message. Always false. */
 bool plain_line_fail(const char *source, const PlainLine *line, Error *error);
+
+/* A model's text with another `input` line, for free(). */
+char *text_with_input(const char *text, ImageShape input);

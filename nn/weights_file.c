@@ -70,6 +70,12 @@ void weights_file_describe(Safetensors *draft, const Model *model, const Dataset
     if (dataset->fingerprint) weights_file_note(draft, SEEN_KEY, seen_to_text(&dataset->seen));
 }
 
+void weights_file_describe_usage(Safetensors *draft, const WeightsFile *file, Fit fit) {
+    if (file->class_count) weights_file_note(draft, CLASSES_KEY, names_text(file->class_names, file->class_count));
+    weights_file_note(draft, FIT_KEY, fit_format(fit));
+    if (file->multi_label) weights_file_note(draft, MULTI_LABEL_KEY, heap_copy("yes"));
+}
+
 static bool read_list(const WeightsFile *file, const char *key, JsonType type, int most, Json *list, Error *error) {
     const char *text = safetensors_metadata(&file->contents, key);
     if (!text) return fail(error, "%s is missing", key);
@@ -114,6 +120,11 @@ static bool read_data_description(WeightsFile *file, Error *error) {
     if (!conversion_parse(safetensors_metadata(contents, PIXELS_KEY), &file->conversion, error))
         return fail(error, "%s: %s", PIXELS_KEY, error->message);
     return !seen || seen_parse(seen, &file->seen, error) || fail(error, "%s: %s", SEEN_KEY, error->message);
+}
+
+bool weights_file_read_usage(WeightsFile *file, Error *error) {
+    return (!safetensors_metadata(&file->contents, FIT_KEY) || read_data_description(file, error)) &&
+           (!safetensors_metadata(&file->contents, CLASSES_KEY) || read_classes(file, error));
 }
 
 static bool read_description(WeightsFile *file, Error *error) {
@@ -179,8 +190,17 @@ bool weights_file_name_classes(WeightsFile *file, const char *path, Error *error
 void weights_file_close(WeightsFile *file) {
     forget_classes(file);
     seen_free(&file->seen);
+    for (int i = 0; i < file->remark_count; i++) free(file->remarks[i]);
+    free(file->remarks);
     safetensors_free(&file->contents);
     *file = (WeightsFile){0};
+}
+
+void weights_file_remark(WeightsFile *file, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    *APPEND(file->remarks, file->remark_count) = heap_vformat(format, arguments);
+    va_end(arguments);
 }
 
 bool weights_file_is_checkpoint(const char *path) {
@@ -193,14 +213,9 @@ bool weights_file_is_checkpoint(const char *path) {
 }
 
 const StoredTensor *weights_file_find(const WeightsFile *file, const char *name, const char *suffix) {
-    static const char *const prefixes[] = {"", "module.", "_orig_mod.", "module._orig_mod.", "_orig_mod.module."};
-    const StoredTensor *tensor = NULL;
-    for (int i = 0; i < COUNT_OF(prefixes) && !tensor; i++) {
-        char whole[160];
-        snprintf(whole, sizeof whole, "%s%s%s", prefixes[i], name, suffix);
-        tensor = safetensors_find(&file->contents, whole);
-    }
-    return tensor;
+    char whole[160];
+    snprintf(whole, sizeof whole, "%s%s", name, suffix);
+    return safetensors_find(&file->contents, whole);
 }
 
 int32_t weights_file_classes(const WeightsFile *file, const Model *model) {

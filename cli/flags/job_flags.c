@@ -28,11 +28,22 @@ static bool parse_adamw(const Option *option, const char *text, void *field, Err
     return true;
 }
 
+static bool parse_image_size(const Option *option, const char *text, void *field, Error *error) {
+    const Attribute sides = {option->name, ATTRIBUTE_EXTENT, .least = 1, .most = 1 << 14};
+    AttributeValue value;
+    if (!attribute_parse(&sides, text, &value, error)) return false;
+    *(Extent *)field = (Extent){(int32_t)value.first, (int32_t)value.second};
+    return true;
+}
+
 static const Option model_table[] = {
     {"model", "NAME|FILE",
-     "A model file, or a built-in name such as lenet, resnet9 or resnet50; a wrong name lists them all. Default: the "
-     "one that the weights were saved with, else lenet",
+     "A built-in model, a model file, or an ONNX file or a hub's folder with its weights. Default: the one that the "
+     "weights were saved with, else lenet",
      FIELD(JobFlags, model)},
+    {"image-size", "N|HxW",
+     "The height and width of the input, in place of the model's own. It is saved with the weights",
+     CUSTOM(JobFlags, image_size, parse_image_size)},
     {0},
 };
 const OptionGroup model_options = {"Model and data", model_table};

@@ -19,12 +19,13 @@ typedef struct {
     bool multi_label, skip_bad_images, stream, no_fusion;
     WantedPrecision precision;
     ChannelValues mean, std;
+    Extent image_size; /* zero unless it is given */
     Fit fit;
     InputRoute route;
     Recipe recipe; /* but for its normalization */
 } JobFlags;
 
-extern const OptionGroup model_options;  /* model */
+extern const OptionGroup model_options;  /* model, image-size */
 extern const OptionGroup data_options;   /* data, labels, label-column, skip-bad-images, stream */
 extern const OptionGroup pass_options;   /* batch-size, precision, mean, std: what even a forward pass needs */
 extern const OptionGroup recipe_options; /* epochs, steps, optimizer, lr and the like */

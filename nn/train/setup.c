@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "base/phrase.h"
 #include "comm/ranks/roster.h"
+#include "nn/import.h"
 #include "nn/train/state.h"
 #include "nn/weights.h"
 
@@ -174,8 +175,10 @@ static bool start_nets(Trainer *trainer, Error *error) {
     Origin origin = {.is_checkpoint = options->resume && file_exists(options->checkpoint)};
     const char *path = origin.is_checkpoint ? options->checkpoint : options->init;
     origin.open = path;
-    if (path && !weights_file_open(path, &origin.file, error)) return false;
-    bool started = (!origin.is_checkpoint || checkpoint_resume(trainer, &origin.file, error)) &&
+    const Model *model = trainer->model;
+    if (path && !import_open(path, (Extent){model->input.h, model->input.w}, &origin.file, error)) return false;
+    bool started = (!path || import_adapt(&origin.file, model, error)) &&
+                   (!origin.is_checkpoint || checkpoint_resume(trainer, &origin.file, error)) &&
                    build_balanced_nets(trainer, &origin, error) && load_best(trainer, &origin, error);
     if (path) weights_file_close(&origin.file);
     return started;

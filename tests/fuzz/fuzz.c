@@ -6,9 +6,9 @@
 
 enum { MAX_SEED_BYTES = 1 << 20 };
 
-const FuzzTarget *const fuzz_targets[] = {&model_target,   &machine_target, &csv_target,   &npz_target,
-                                          &weights_target, &idx_target,     &image_target, &flags_target,
-                                          &cifar_target,   &cache_target,   &table_target, NULL};
+const FuzzTarget *const fuzz_targets[] = {&model_target, &machine_target, &csv_target,   &npz_target,   &weights_target,
+                                          &idx_target,   &image_target,   &flags_target, &cifar_target, &cache_target,
+                                          &table_target, &onnx_target,    &hub_target,   &jpeg_target,  NULL};
 
 static const FuzzTarget *chosen;
 static int seed_count, accepted_count;

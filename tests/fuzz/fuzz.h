@@ -15,7 +15,7 @@ typedef struct {
 #define INPUT "input"
 
 extern const FuzzTarget model_target, machine_target, flags_target, weights_target, cache_target, idx_target,
-    npz_target, cifar_target, csv_target, table_target, image_target;
+    npz_target, cifar_target, csv_target, table_target, image_target, onnx_target, hub_target, jpeg_target;
 
 /* Each adds a file to the folder "corpus". */
 void seed_bytes(const void *bytes, size_t size);

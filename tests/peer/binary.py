@@ -41,6 +41,10 @@ class Ringtrain:
         document: dict[str, Any] = json.loads(done.stdout)
         return document
 
+    def export(self, *words: str | Path) -> None:
+        done = subprocess.run([BINARY, "export", *map(str, words)], capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+
     def write(self, network: Network) -> tuple[Path, Path]:
         """The model file, without its defaults, and the weights as PyTorch would save them."""
         model, weights = self.folder / "network.model", self.folder / "start.safetensors"
