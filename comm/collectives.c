@@ -31,10 +31,15 @@ bool collective_is_capturable(const Rank *me, Collective collective, Buffer buff
     return mesh->staged || fits_one_kernel(collective, buffer) || mesh_window(mesh, me->index, buffer);
 }
 
+void rank_align(Rank *me) {
+    if (me->communicator->mesh) mesh_align(me->communicator->mesh, me->index);
+}
+
 static void run_on_mesh(Rank *me, Collective collective, Buffer buffer) {
     Shots shots = {.sums = collective != ALL_GATHER,
                    .gathers = collective != REDUCE_SCATTER,
                    .in_rank_order = collective == ALL_REDUCE_ONE_SHOT};
+    if (!capture_is_open()) rank_align(me);
     if (fits_one_kernel(collective, buffer)) mesh_one_shot(me, me->communicator->mesh, buffer);
     else mesh_two_shot(me, me->communicator->mesh, buffer, shots);
 }

@@ -99,6 +99,9 @@ void collective_run(Rank *me, Collective collective, Buffer buffer);
 /* Whether that call would wait for no thread, so that it can be captured in a graph. The same on every rank. */
 bool collective_is_capturable(const Rank *me, Collective collective, Buffer buffer);
 
+/* All ranks call it just before they launch a graph that holds collectives. */
+void rank_align(Rank *me);
+
 /* A stream can wait for another GPU, but not for the network: a thread has to. If the worker's own thread did, the rest
  * of its backward pass would not be enqueued meanwhile. So where a job spans processes, each rank has a proxy thread,
  * and all calls on the rank's stream go to it as requests. Within one process the proxy is NULL, and a request is an

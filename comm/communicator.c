@@ -71,7 +71,8 @@ static bool open_mesh(Communicator *communicator, const CommunicatorSpec *spec, 
     if (!largest_bytes || spec->ordering == ORDERED_BY_HOST || !mesh_is_possible(communicator->devices)) return true;
 
     Mesh wanted = {.world = communicator->world, .staged = uses(communicator, VIA_HOST), .precision = spec->precision};
-    if (wanted.staged && spec->ordering != ORDERED_BY_GPU) return true;
+    if (wanted.staged && spec->ordering != ORDERED_BY_GPU && largest_bytes > MOST_STAGED_BYTES)
+        largest_bytes = MOST_STAGED_BYTES;
     if (!wanted.staged && !mesh_map(communicator->devices)) return true;
     communicator->mesh = mesh_create(&wanted, largest_bytes, error);
     communicator->checked = communicator->mesh && communicator->mesh->checked;

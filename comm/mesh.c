@@ -90,6 +90,11 @@ Mesh *mesh_create(const Mesh *spec, size_t largest_bytes, Error *error) {
     int ranks = world->size;
     for (int rank = 1; rank < ranks; rank++)
         mesh->checked |= !mesh->staged && !devices_share_card(world->members[0], world->members[rank]);
+    for (int rank = 0; rank < ranks; rank++) {
+        handoff_init(&mesh->arrivals[rank], rank);
+        for (int other = 0; other < rank; other++)
+            mesh->shares_card |= devices_share_card(world->members[other], world->members[rank]);
+    }
     if (mesh->staged) {
         int64_t bytes = smaller((int64_t)largest_bytes, 2 * (int64_t)world->piece_bytes);
         mesh->piece_bytes = (size_t)round_up(divide_up(bytes, ranks), VECTOR_BYTES);
@@ -115,6 +120,7 @@ void mesh_free(Mesh *mesh) {
     watchdog_end(&mesh->watch);
     for (int rank = mesh->world->size - 1; rank >= 0; rank--) {
         device_enter(mesh->world->members[rank]);
+        handoff_destroy(&mesh->arrivals[rank]);
         program_free(mesh->ranks[rank].kernels);
         arena_release(&mesh->ranks[rank].arena);
     }
@@ -142,6 +148,17 @@ const MeshWindow *mesh_window(const Mesh *mesh, int rank, Buffer buffer) {
         if (first >= start && first + buffer_bytes(buffer) <= start + window->bytes) return window;
     }
     return NULL;
+}
+
+void mesh_align(Mesh *mesh, int rank) {
+    if (!mesh->shares_card) return;
+    if (rank != CHIEF) {
+        handoff_pass(&mesh->arrivals[rank], CHIEF);
+        handoff_await(&mesh->arrivals[rank], rank);
+        return;
+    }
+    for (int other = CHIEF + 1; other < mesh->world->size; other++) handoff_await(&mesh->arrivals[other], CHIEF);
+    for (int other = CHIEF + 1; other < mesh->world->size; other++) handoff_pass(&mesh->arrivals[other], other);
 }
 
 void mesh_barrier(Rank *me, const Mesh *mesh, bool follows_kernel) {

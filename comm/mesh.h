@@ -39,6 +39,8 @@ typedef struct {
     char *stages; /* for even and odd rounds, each rank's pieces for each rank */
     size_t piece_bytes;
     Wait watch;
+    bool shares_card;
+    Handoff arrivals[MAX_PEERS]; /* for mesh_align() */
 } Mesh;
 
 /* mesh.c */
@@ -57,11 +59,16 @@ void mesh_unregister_all(Mesh *mesh);
 /* The window that holds this rank's buffer, or NULL. */
 const MeshWindow *mesh_window(const Mesh *mesh, int rank, Buffer buffer);
 
+/* Slices of one card share the driver's queues and locks, so work that waits for a barrier can block work that the
+ * barrier waits for. Their threads therefore meet before they enqueue a barrier: all that it needs is then ahead of all
+ * that needs it. Between whole cards this does nothing. */
+void mesh_align(Mesh *mesh, int rank);
+
 void mesh_barrier(Rank *me, const Mesh *mesh, bool follows_kernel);
 void mesh_launch(Rank *me, const Mesh *mesh, int kernel, const void *args, uint32_t words, bool follows_kernel);
 
-/* Between the GPU and pinned memory. Copy engines serve their queues in order, so a copy that waited for a barrier
- * could hold up the very copy that the barrier waits for. A kernel has no such queue. */
+/* Between the GPU and pinned memory, by a kernel. With the driver's own copies between the barriers, slices deadlock.
+ */
 void mesh_copy(Rank *me, const Mesh *mesh, void *to, const void *from, uint32_t words, CUstream stream);
 
 /* Up to ONE_SHOT_WORDS, in one kernel. */

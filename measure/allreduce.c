@@ -28,7 +28,8 @@ typedef struct {
 static float sum_of_values(Precision precision, int64_t index, int first, int end) {
     uint64_t bits = random_draw(0, (uint64_t)index);
     int base = 2 + (int)(bits & 0xfff), slope = 1 + (int)(bits >> 32 & 0x3ff), ranks = end - first;
-    if (precision == PRECISION_FP32) return (float)(base * ranks + slope * (ranks * (first + end - 1) / 2));
+    int rank_sum = ranks * (first + end - 1) / 2;
+    if (precision == PRECISION_FP32) return (float)(base * ranks + slope * rank_sum);
     int sum = 0;
     for (int rank = first; rank < end; rank++) sum += 2 + (int)(bits >> rank & 1) + (int)(bits >> (63 - rank) & 1);
     return (float)sum;
@@ -103,8 +104,10 @@ static void capture_runs(const Device *device, void *shared) {
 
 static void enqueue_runs(const Benchmark *benchmark, Rank *me, int runs) {
     CUgraphExec graph = benchmark->graphs[me->index];
-    for (int each = runs_per_graph(benchmark->plan); graph && runs >= each; runs -= each)
+    for (int each = runs_per_graph(benchmark->plan); graph && runs >= each; runs -= each) {
+        rank_align(me);
         CU(cuGraphLaunch(graph, me->stream));
+    }
     for (; runs > 0; runs--) collective_run(me, benchmark->plan->all_reduce, buffer_on(benchmark, me->index));
 }
 

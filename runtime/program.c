@@ -158,12 +158,20 @@ void program_run(const Program *program, Span span, CUstream stream) {
     }
 }
 
+static _Thread_local bool capturing;
+
+bool capture_is_open(void) { return capturing; }
+
 /* Thread-local mode, because the other workers go on allocating and loading meanwhile. */
-void capture_begin(CUstream stream) { CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)); }
+void capture_begin(CUstream stream) {
+    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    capturing = true;
+}
 
 CUgraphExec capture_end(CUstream stream) {
     CUgraph graph;
     CUgraphExec executable;
+    capturing = false;
     CU(cuStreamEndCapture(stream, &graph));
     CU(cuGraphInstantiateWithFlags(&executable, graph, CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY));
     CU(cuGraphDestroy(graph));

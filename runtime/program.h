@@ -24,6 +24,7 @@ void program_run_sized(const Program *program, int index, const void *args, uint
  * is for cuGraphLaunch and cuGraphExecDestroy. Its kernels keep the priorities of their streams. */
 void capture_begin(CUstream stream);
 CUgraphExec capture_end(CUstream stream);
+bool capture_is_open(void); /* on this thread */
 
 /* The launches of `span` as a graph for cuGraphLaunch. The program owns it. */
 CUgraphExec program_capture(Program *program, Span span);

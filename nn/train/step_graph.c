@@ -1,5 +1,5 @@
 /* Where the GPUs order every collective themselves, the whole step is captured as one CUDA graph, with the
- * communication stream as a second branch. The host then launches it, and waits for no other worker's thread.
+ * communication stream as a second branch. The host then only has to launch it.
  *
  * A graph must end before the next begins, but the all-gathers of sharded weights are meant to run beside the next
  * forward pass. So they are deferred, and open the next step's graph:
@@ -158,6 +158,7 @@ bool step_graphs_launch(Worker *worker, const StepState *state, bool last) {
     CUgraphExec graph = graphs->graphs[state->micro_batch == 0][last];
     if (!graph || worker->observer) return false;
     if (last) net_set_step(net, STREAM_COMMUNICATION, state, net->stream);
+    rank_align(worker->rank);
     CU(cuGraphLaunch(graph, net->stream));
     graphs->gathers_are_due = last && graphs->first_deferred < plan_of(worker)->graph.op_count;
     return true;

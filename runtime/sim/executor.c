@@ -52,7 +52,7 @@ static Stream *choose(Stream *last) {
 
 static void show_stalls(void) {
     for (int i = 0; i < sim.active_count; i++) {
-        const Op *op = sim.active[i]->cursors[EXECUTED].next;
+        const Op *op = sim.active[i]->cursors[EXECUTED].next; /* NOLINT(clang-analyzer-core.NullDereference) */
         if (op && op->kind == OP_ACQUIRE) barrier_show_stalls(&op->acquire);
     }
 }

@@ -148,3 +148,7 @@ TEST(the_route_does_not_change_the_bits) {
 
 TEST(all_reduces_on_slices_of_a_gpu) { check_all_routes(crew_open_slices(4), true); }
 TEST(all_reduces_between_contexts_of_a_gpu) { check_all_routes(crew_open_two_contexts(), false); }
+
+TEST(simulated_slices_agree_on_every_route) {
+    check_all_routes(crew_open((DeviceRequest){.devices = "sim", .workers = 3, .split = 3, .simulator_seed = 9}), true);
+}

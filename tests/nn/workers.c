@@ -79,7 +79,6 @@ TEST(a_step_is_one_graph_where_the_gpus_order_its_collectives) {
     lab_set_workers(lab, 3);
     lab->options.recipe.steps = 30;
     lab->options.no_evaluation = true;
-    setenv("RINGTRAIN_COLLECTIVES", "kernels", 1);
     for (TransportChoice transport = TRANSPORT_PEER; transport <= TRANSPORT_HOST; transport++) {
         lab->options.exchange.transport = transport;
         double calls = lab_train(lab, NULL).driver_calls_per_step;
