@@ -28,11 +28,11 @@ static CUdevice own_number(const DeviceSet *own, const Device *card) {
 
 CardList roster_divide(const DeviceSet *offers, int processes, int own, int workers) {
     const DeviceSet *first = &offers[own];
-    int part = 0, parts = 0;
-    for (int process = 0; process < processes; process++) {
-        if (!same_cards(&offers[process], &offers[own])) continue;
-        if (parts++ == 0) first = &offers[process];
-        part += process < own;
+    int part = 0, parts = 1;
+    for (int process = processes - 1; process >= 0; process--) {
+        if (process == own || !same_cards(&offers[process], &offers[own])) continue;
+        parts++;
+        if (process < own) first = &offers[process], part++;
     }
     int cards = first->count, start = part * cards / parts, end = (part + 1) * cards / parts;
     int count = (int)smaller(larger(larger(end - start, workers), 1), cards);

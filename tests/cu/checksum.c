@@ -1,5 +1,5 @@
 #include "cu/checksum.h"
-#include "tests/cu/harness.h"
+#include "tests/shim/families.h"
 
 static const int64_t counts[] = {1, 255, 70001};
 
@@ -21,3 +21,4 @@ static void naive(const void *untyped) {
 static const Family checksum_family = {"checksum", COUNT_OF(counts), lay_out, naive};
 
 FAMILY_TESTS(checksum)
+SHIM_PORTABLE(checksum)

@@ -152,7 +152,7 @@ SHIM_PORTABLE(prologue)
 #define POINTWISE_TESTS(family)                                                                                        \
     FAMILY_TESTS(family)                                                                                               \
     TIER_TESTS(family, hopper, TIER_HOPPER)                                                                            \
-    SLOW_TEST(family##_portable_first_case_in_shim) { check_first_case_in_shim(&family##_family, TIER_PORTABLE); }     \
+    SLOW_TEST(family##_portable_small_cases_in_shim) { check_small_cases_in_shim(&family##_family, TIER_PORTABLE); }   \
     SHIM_TESTS(family, hopper, TIER_HOPPER)
 
 POINTWISE_TESTS(pointwise_forward)

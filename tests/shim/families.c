@@ -52,10 +52,6 @@ void check_branches_in_shim(const Family *family, Target target, double most_flo
     free(variants);
 }
 
-void check_first_case_in_shim(const Family *family, Tier tier) {
-    check_in_shim(&(Family){family->name, 1, family->lay_out, family->naive}, (Target){tier, 1}, 0);
-}
-
 void check_hopper_case_in_shim(const Family *family, const char *name) {
     setenv("RINGTRAIN_TEST_CASE", name, true);
     check_in_shim(family, (Target){TIER_HOPPER, 2}, 0);

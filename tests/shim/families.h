@@ -6,8 +6,6 @@
 /* Cases of more than `most_flops` are left out, unless that is 0. */
 void check_in_shim(const Family *family, Target target, double most_flops);
 
-void check_first_case_in_shim(const Family *family, Tier tier);
-
 /* The cases of cover_branches(). With `most_flops` 0, they are as large as the tier's matrix products may be. */
 void check_branches_in_shim(const Family *family, Target target, double most_flops);
 

@@ -16,6 +16,8 @@
 #include <sys/file.h>
 #include <time.h>
 
+/* NOLINTBEGIN(misc-unused-parameters): the signatures are the driver's */
+
 enum { MOST_CARDS = 16, CUDA_ERROR_DEVICE_UNAVAILABLE = 46 };
 static const size_t MEMORY_BYTES = (size_t)1 << 30;
 
@@ -154,6 +156,8 @@ static CUresult elapsed_time(float *ms, CUevent start, CUevent end) {
     *ms = (float)(1e3 * (end->seconds - start->seconds));
     return CUDA_SUCCESS;
 }
+
+/* NOLINTEND(misc-unused-parameters) */
 
 static const Driver calls = {
     .cuInit = init,

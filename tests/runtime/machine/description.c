@@ -53,7 +53,11 @@ TEST(an_nvswitch_gives_each_gpu_one_shared_port) {
 }
 
 TEST(windows_line_ends_and_tabs_change_nothing) {
-    Machine *machine = parsed("\xef\xbb\xbfsocket\r\n\tswitch Gen3x16\r\n\t\tgpu gen3x16\r\n\r\n\tgpu gen3x16");
+    static const char text[] = "\xef\xbb\xbfsocket\r\n\tswitch Gen3x16\r\n\t\tgpu gen3x16\r\n\r\n\tgpu gen3x16";
+    Error error;
+    test_write_file("machine", text, strlen(text));
+    Machine *machine = machine_read("machine", &error);
+    CHECK_OK(machine, error);
     check_row(machine, 0, "X PHB");
     free(machine);
 }

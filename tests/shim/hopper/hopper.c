@@ -2,8 +2,6 @@
 
 #include "tests/shim/hopper/barriers.h"
 #include "tests/shim/hopper/shared.h"
-#include "tests/shim/hopper/tma.h"
-#include "tests/shim/hopper/wgmma.h"
 #include "tests/test.h"
 
 static void load_shared(uint32_t from, void *vector) {

@@ -1,4 +1,4 @@
-#include "tests/shim/hopper/tma.h"
+#include "tests/shim/hopper/hopper.h"
 
 #include "cu/launch.h"
 #include "tests/shim/hopper/barriers.h"

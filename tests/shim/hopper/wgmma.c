@@ -1,4 +1,4 @@
-#include "tests/shim/hopper/wgmma.h"
+#include "tests/shim/hopper/hopper.h"
 
 #include "cu/bf16.h"
 #include "cu/gemm/reference.h"
