@@ -102,7 +102,7 @@ static void print_unhidden(const Diagnosis *diagnosis, FILE *file) {
         file,
         "If your job does not overlap its exchange with the backward pass, expect only %.2f times the speed of one.\n",
         checkup->devices.count * checkup->alone_ms / step_ms);
-    if (diagnosis->findings->verdict == VERDICT_FOUND)
+    if (diagnosis->findings->ms[FRAMEWORK_OWN] > 0)
         fprintf(file, "Then look at %s first; --no-overlap gives the costs for that case.\n",
                 diagnosis->findings->check->id);
 }
