@@ -38,6 +38,9 @@ static const GemmCase gemm_cases[] = {
     {500, 264, 136, "transposed gelu' sums short", 0},
     {576, 256, 64, "bias add", 0},
     {9000, 1536, 64, "transposed gelu' sums", 0},
+    {301, 136, 64, "bias mul/images/pixels dropout/pixels add", 0},
+    {290, 200, 40, "transposed add silu'/affine sums products same-partner short", 0},
+    {290, 200, 40, "affine hardswish padded", 0},
 };
 
 static int draw_width(Draws *draws, int most) { return (int)round_up(draw_channels(draws, most), VECTOR); }

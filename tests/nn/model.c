@@ -29,7 +29,7 @@ TEST(builtin_models_have_pytorchs_parameter_counts) {
 }
 
 TEST(a_model_file_may_come_from_any_editor) {
-    const char text[] = "\xef\xbb\xbf# a comment\r\n\r\n\tinput 2x5x7  # another\r\ndefaults lr=0.1 nesterov\r\n"
+    const char text[] = "# a comment\r\n\r\n\tinput 2x5x7  # another\r\ndefaults lr=0.1 nesterov\r\n"
                         "conv conv2 out=3 kernel=2\r\nconv kernel=3 out=4 stride=2\r\nlinear out=classes bias=no";
     test_write_file("mine.model", text, strlen(text));
     Model model = resolved("mine.model", 3);
@@ -75,7 +75,11 @@ TEST(a_mistake_in_a_model_is_named_with_its_line) {
         {"input 1x8x8\nconv out=10 kernel=9", "m:2: kernel=9 is larger than the 8x8 image"},
         {"input 1x8x8\nmaxpool kernel=2 pad=2\nlinear out=10", "m:2: pad=2 is more than half of kernel=2"},
         {"input 1x20x20\nmaxpool kernel=17\nlinear out=10", "m:2: kernel=17 is too large"},
-        {"input 1x8x8\nconv out=2 kernel=1\nadd with=input", "m:3: cannot add 2x8x8 to the 1x8x8 of 'input'"},
+        {"input 3x8x8\nconv out=2 kernel=1\nadd with=input", "m:3: cannot add 2x8x8 to the 3x8x8 of 'input'"},
+        {"input 3x8x8\nconv out=3 kernel=8x1\nmul with=input", "m:3: cannot multiply 3x1x8 by the 3x8x8 of 'input'"},
+        {"input 3x8x8\nconv out=2 kernel=5\nconcat with=input", "m:3: cannot join 4x4 pixels to the 8x8 of 'input'"},
+        {"input 3x8x8\nrelu a\nadd with=a,input", "m:3: with: add takes at most 1 name"},
+        {"input 3x8x8\nconcat", "m:2: concat needs with="},
         {"input 1x8x8\nconv out=10 kernel=3", "m:2: the last layer makes 10x6x6 values"},
         {"input 1x8x8\nlinear out=9", "m:2: the model has 9 outputs, but the data has 10 classes"},
         {"input 1048576x16384x16384\nlinear out=10", "m:1: 1048576x16384x16384 is too large"},
@@ -118,4 +122,20 @@ TEST(a_garbled_model_is_planned_or_refused) {
         free(text);
     }
     CHECK(planned > 20 && planned < 500);
+}
+
+TEST(a_model_file_may_have_a_byte_order_mark_or_be_utf16) {
+    static const char marked[] = "\xef\xbb\xbfinput 1x3x4\nlinear out=2";
+    char wide[2 * sizeof marked] = "\xff\xfe";
+    size_t length = strlen(marked + 3);
+    for (size_t i = 0; i < length; i++) wide[2 + 2 * i] = marked[3 + i];
+    test_write_file("marked", marked, strlen(marked));
+    test_write_file("wide", wide, 2 + 2 * length);
+    for (int i = 0; i < 2; i++) {
+        Model model;
+        Error error;
+        CHECK_OK(model_load(i ? "wide" : "marked", &model, &error), error);
+        CHECK(model.input.w == 4 && model.layer_count == 2);
+        model_free(&model);
+    }
 }
