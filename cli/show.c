@@ -187,7 +187,9 @@ static bool resolve(Job *job, const Settings *settings, Error *error) {
 
 static bool open_named_devices(Job *job, const DeviceRequest *request, Error *error) {
     if (!request->devices && !request->machine && !request->split && !request->kernels) return true;
-    job->has_devices = devices_open(request, &job->devices, error);
+    DeviceRequest unprobed = *request;
+    unprobed.no_peers = true;
+    job->has_devices = devices_open(&unprobed, &job->devices, error);
     return job->has_devices;
 }
 

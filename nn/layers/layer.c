@@ -4,12 +4,35 @@
 
 #include <math.h>
 
-static const LayerType *const layer_types[] = {
-    &conv_layer,      &linear_layer,     &maxpool_layer,  &avgpool_layer,     &globalpool_layer, &batchnorm_layer,
-    &relu_layer,      &dropout_layer,    &add_layer,      &mul_layer,         &concat_layer,     &layernorm_layer,
-    &groupnorm_layer, &layerscale_layer, &droppath_layer, &tokenlinear_layer, &patches_layer,    &classtoken_layer,
-    &position_layer,  &attention_layer,  &tokens_layer,
-};
+/* clang-format off */
+#define LAYER_TYPES(TYPE) \
+    TYPE(conv_layer) \
+    TYPE(linear_layer) \
+    TYPE(maxpool_layer) \
+    TYPE(avgpool_layer) \
+    TYPE(globalpool_layer) \
+    TYPE(batchnorm_layer) \
+    TYPE(relu_layer) \
+    TYPE(dropout_layer) \
+    TYPE(add_layer) \
+    TYPE(mul_layer) \
+    TYPE(concat_layer) \
+    TYPE(layernorm_layer) \
+    TYPE(groupnorm_layer) \
+    TYPE(layerscale_layer) \
+    TYPE(droppath_layer) \
+    TYPE(tokenlinear_layer) \
+    TYPE(patches_layer) \
+    TYPE(classtoken_layer) \
+    TYPE(position_layer) \
+    TYPE(attention_layer) \
+    TYPE(tokens_layer)
+/* clang-format on */
+
+#define DECLARATION(type) extern const LayerType type;
+#define ADDRESS(type) &type,
+LAYER_TYPES(DECLARATION)
+static const LayerType *const layer_types[] = {LAYER_TYPES(ADDRESS)};
 
 const LayerType *layer_type_at(int index) {
     if (index < COUNT_OF(layer_types)) return layer_types[index];

@@ -27,10 +27,6 @@ const LayerType *layer_type_at(int index);
 
 /* The rest is for the layers' own files. */
 
-extern const LayerType conv_layer, linear_layer, maxpool_layer, avgpool_layer, globalpool_layer, batchnorm_layer,
-    relu_layer, dropout_layer, add_layer, mul_layer, concat_layer;
-extern const LayerType layernorm_layer, groupnorm_layer, layerscale_layer, droppath_layer, tokenlinear_layer,
-    patches_layer, classtoken_layer, position_layer, attention_layer, tokens_layer;
 extern const LayerType function_layers[]; /* one for each entry of cu/pointwise.h, then one without a name */
 
 /* clang-format off */

@@ -4,6 +4,8 @@
 #include "cu/layernorm.h"
 #include "nn/layers/layer.h"
 
+extern const LayerType layernorm_layer;
+
 static void add_scale_and_shift(Model *model, const Layer *layer) {
     layer_add_vector(model, layer, "weight", PARAMETER_VECTOR, (Distribution){.centre = 1});
     layer_add_vector(model, layer, "bias", PARAMETER_VECTOR, (Distribution){0});

@@ -36,6 +36,8 @@ const LayerType droppath_layer = {.name = "droppath",
                                   .variant = ACROSS_PIXELS | ACROSS_CHANNELS,
                                   .build = build_dropout};
 
+extern const LayerType add_layer;
+
 /* A side with one pixel or one channel is repeated, as PyTorch broadcasts it. */
 static bool resolve_binary(Model *model, Layer *layer, Error *error) {
     const Layer *with = &model->layers[layer->inputs[1]];

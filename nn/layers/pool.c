@@ -3,6 +3,8 @@
 
 #include "nn/layers/layer.h"
 
+extern const LayerType maxpool_layer;
+
 static bool resolve_window(Model *model, Layer *layer, Error *error) {
     (void)model;
     Window window = layer_window(layer);
