@@ -33,6 +33,7 @@ bool saved_run(const Job *job, int top, Evaluation *score, Error *error) {
                            .split = &dataset->test,
                            .normalization = job_normalization(job),
                            .precision = job_precision(job),
+                           .tta = job->flags->recipe.tta,
                            .batch = job->flags->recipe.batch,
                            .top = top,
                            .classes = top ? 0 : dataset->class_count,

@@ -1,4 +1,5 @@
 // Each thread updates four parameters. That is up to four 16-byte loads in flight, which is enough to fill the bus.
+#include "cu/block_sum.cuh"
 #include "cu/update.h"
 #include "cu/vector.cuh"
 
@@ -32,16 +33,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) array(const ArrayArgs args
     else *to = make_float4(blend(to->x, from.x), blend(to->y, from.y), blend(to->z, from.z), blend(to->w, from.w));
 }
 #endif
-
-// The result is in the block's first thread.
-INLINE float sum_of_block(float mine) {
-    __shared__ float warps[THREADS / 32];
-    for (int distance = 16; distance > 0; distance /= 2) mine += __shfl_xor_sync(~0U, mine, distance);
-    if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = mine;
-    __syncthreads();
-    for (int warp = 1; threadIdx.x == 0 && warp < THREADS / 32; warp++) mine += warps[warp];
-    return mine;
-}
 
 #ifdef ENTRY_squares
 extern "C" __global__ void __launch_bounds__(THREADS) squares(const SquaresArgs args) {

@@ -9,6 +9,7 @@
 
 typedef struct {
     bool adamw, nesterov;
+    bool muon;      /* hidden layers' matrices take the step of cu/muon.h, and the rest SGD's */
     float momentum; /* SGD's */
     float weight_decay;
     float beta1, beta2, epsilon; /* AdamW's */

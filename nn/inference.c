@@ -20,7 +20,7 @@ bool inference_run(const DeviceSet *devices, const Inference *inference, Evaluat
     NetSpec spec = {.model = inference->model,
                     .parameters = &parameters,
                     .test = inference->split,
-                    .graph = {.precision = inference->precision},
+                    .graph = {.precision = inference->precision, .tta = inference->tta},
                     .label_sets = inference->label_sets,
                     .label_set_count = inference->label_set_count,
                     .loader = {.normalization = inference->normalization, .workers = devices->count}};

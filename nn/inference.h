@@ -13,6 +13,7 @@ typedef struct {
     Normalization normalization;
     Precision precision;
     int32_t batch; /* per worker, at most */
+    bool tta;
 
     int top; /* how many predictions to keep of each image */
 

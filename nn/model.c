@@ -141,6 +141,7 @@ uint64_t model_hash(const Model *model) {
         hash = hash_add(hash, layer->type->name, strlen(layer->type->name) + 1);
         hash = hash_add(hash, layer->inputs, (size_t)layer->input_count * sizeof *layer->inputs);
         hash = hash_add(hash, &layer->shape, sizeof layer->shape);
+        hash = hash_add(hash, &layer->rate, sizeof layer->rate);
         for (int i = 0; i < MAX_ATTRIBUTES; i++) {
             const Attribute *attribute = &layer->type->attributes[i]; /* the shape already has the channels */
             if (attribute->name && attribute->kind != ATTRIBUTE_CHANNELS && !attribute->only_first_values)
@@ -148,6 +149,13 @@ uint64_t model_hash(const Model *model) {
         }
     }
     return hash;
+}
+
+InputLayout model_input_layout(const Model *model, int32_t rows, Precision precision) {
+    ImageShape image = model->input;
+    int32_t channel_pitch = model->dense_input ? image.c : (int32_t)round_up(image.c, VECTOR);
+    int32_t image_pitch = (int32_t)round_up((int64_t)channel_pitch * image.h * image.w, VECTOR);
+    return (InputLayout){rows, channel_pitch, image_pitch, precision};
 }
 
 const char *layer_type_name(const Layer *layer) { return layer->type->name; }

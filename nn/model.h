@@ -26,6 +26,7 @@ typedef struct {
     int line;
     int inputs[MAX_LAYER_INPUTS]; /* the layers that it reads: the one before or `from`, and then those of `with` */
     int input_count;
+    double rate;                           /* times the learning rate, for its parameters */
     AttributeValue values[MAX_ATTRIBUTES]; /* of its type's attributes */
 
     /* Set by model_resolve(). */
@@ -43,6 +44,8 @@ typedef enum {
 typedef struct {
     float centre, spread;
     bool normal;
+    bool identity; /* but filter i, for each input channel i, passes that channel on as it is */
+    bool whiten;   /* but training sets them from its images: nn/whitening.c */
 } Distribution;
 
 /* A tensor of PyTorch's state_dict. */
@@ -54,6 +57,7 @@ typedef struct {
     int64_t sizes[4];
     int32_t rows, channels, pixels; /* the same values as [rows][channels][pixels]; a vector is [1][channels][1] */
     Distribution start;
+    bool fixed;      /* it keeps its first values */
     bool dense;      /* its channels are stored without padding */
     bool factorable; /* its gradient is a product of two matrices that have a row for each image */
     bool embedding;  /* a table of tokens or positions. Like a bias, it is spared by --decay matrices */
@@ -105,6 +109,9 @@ typedef struct {
     char text[64];
 } LayerLabel;
 LayerLabel layer_label(const Layer *layer);
+
+/* How the layers want a batch of images. */
+InputLayout model_input_layout(const Model *model, int32_t rows, Precision precision);
 
 /* The number of trained values, as PyTorch counts them. */
 int64_t layer_trained_values(const Model *model, const Layer *layer);

@@ -6,13 +6,6 @@
 #include "runtime/stream.h"
 #include "runtime/trace.h"
 
-static InputLayout input_layout(const NetSpec *spec) {
-    ImageShape image = spec->model->input;
-    int32_t channel_pitch = spec->model->dense_input ? image.c : (int32_t)round_up(image.c, VECTOR);
-    int32_t image_pitch = (int32_t)round_up((int64_t)channel_pitch * image.h * image.w, VECTOR);
-    return (InputLayout){spec->graph.rows, channel_pitch, image_pitch, spec->graph.precision};
-}
-
 static Pass pass_plan(const NetSpec *spec, Tier tier, const Split *split, bool training) {
     if (!split) return (Pass){0};
     GraphSpec graph = spec->graph;
@@ -21,7 +14,7 @@ static Pass pass_plan(const NetSpec *spec, Tier tier, const Split *split, bool t
     graph.training = training;
     graph.probabilities = !training;
     loader.split = split;
-    loader.layout = input_layout(spec);
+    loader.layout = model_input_layout(spec->model, graph.rows, graph.precision);
     if (!training) {
         graph.label_smoothing = 0;
         loader.shuffle = false;

@@ -31,7 +31,8 @@ static bool matches(const Model *model, const Parameter *parameter, const char *
 
 /* Sets trained[i] for each parameter. Returns a pattern that matches nothing, for free(), or NULL. */
 static char *choose_trained(const Model *model, const char *freeze, bool *trained) {
-    for (int i = 0; i < model->parameter_count; i++) trained[i] = model->parameters[i].role != PARAMETER_STATISTIC;
+    for (int i = 0; i < model->parameter_count; i++)
+        trained[i] = model->parameters[i].role != PARAMETER_STATISTIC && !model->parameters[i].fixed;
     char *patterns = freeze && *freeze ? heap_copy(freeze) : NULL, *idle = NULL;
     for (char *rest = patterns; rest;) {
         const char *pattern = strsep(&rest, ",");
@@ -58,6 +59,12 @@ bool parameters_check_frozen(const Model *model, const Recipe *recipe, Error *er
     return good;
 }
 
+/* Depthwise filters have one row, and mix no channels. */
+static bool is_hidden_matrix(const Model *model, const Parameter *parameter) {
+    return parameter->role == PARAMETER_MATRIX && parameter->rows > 1 && !parameter->embedding &&
+           in_backbone(model, parameter);
+}
+
 static ParameterSlot slot_of(const ParameterTable *table, const Parameter *parameter) {
     const Recipe *recipe = &table->recipe;
     ParameterSlot slot = {.rows = parameter->rows, .channel_pitch = parameter->channels, .bucket = -1};
@@ -67,8 +74,10 @@ static ParameterSlot slot_of(const ParameterTable *table, const Parameter *param
 
     bool slowed = recipe->backbone_rate_scale > 0 && in_backbone(table->model, parameter);
     bool decays = recipe->decay == DECAY_ALL || (parameter->rank > 1 && !parameter->embedding);
-    slot.group =
-        (ParameterGroup){slowed ? recipe->backbone_rate_scale : 1, decays ? recipe->optimizer.weight_decay : 0};
+    float rate = (float)table->model->layers[parameter->layer].rate; /* leaves the decay of a step as it is */
+    slot.group = (ParameterGroup){.rate_scale = rate * (slowed ? recipe->backbone_rate_scale : 1),
+                                  .weight_decay = decays ? recipe->optimizer.weight_decay / rate : 0,
+                                  .muon = recipe->optimizer.muon && is_hidden_matrix(table->model, parameter)};
     return slot;
 }
 
@@ -78,11 +87,11 @@ static int add_bucket(ParameterTable *table, Bucket bucket) {
 }
 
 /* Between workers, factors that are no larger than the weights halve the traffic at least, which pays for the repeated
- * arithmetic. A gradient that accumulates has to be stored. */
+ * arithmetic. A gradient that accumulates, or that Muon reads, has to be stored. */
 static bool is_factored(const ParameterTable *table, Sync sync, int parameter) {
     const ParameterSlot *slot = &table->slots[parameter];
     if (!table->model->parameters[parameter].factorable || slot_values(slot) < LEAST_FACTORED ||
-        table->recipe.accumulate > 1)
+        table->recipe.accumulate > 1 || slot->group.muon)
         return false;
     int64_t factors = (int64_t)table->workers.count * table->workers.most_rows * (slot->rows + slot->row_pitch);
     return table->local || (sync == SYNC_AUTO && factors <= slot_values(slot));
@@ -166,16 +175,17 @@ static void place_all(ParameterTable *table) {
 }
 
 /* SYNC_AUTO takes whichever sends least. All are exact, and differ only in the order of their sums. Clipping needs the
- * norm of the whole gradient, which no worker has under a sharded update. */
+ * norm of the whole gradient, and Muon whole matrices, which no worker has under a sharded update. */
 static void choose_scheme(const ParameterTable *table, Sync sync, Bucket *bucket) {
     Workers workers = table->workers;
     bucket->all_reduce = all_reduce_for(workers.count, workers.span_hosts, (size_t)bucket->count * sizeof(float));
     if (sync != SYNC_AUTO && !workers.span_hosts) bucket->all_reduce = ALL_REDUCE_RING;
 
+    bool divisible = table->recipe.clip_norm == 0 && !table->recipe.optimizer.muon;
     if (table->local) bucket->scheme = SCHEME_LOCAL;
     else if (bucket->factored) bucket->scheme = SCHEME_FACTORS;
     else if (sync == SYNC_CHIEF) bucket->scheme = SCHEME_CHIEF;
-    else if (bucket->all_reduce == ALL_REDUCE_TWO_SHOT && table->recipe.clip_norm == 0) bucket->scheme = SCHEME_SHARDED;
+    else if (bucket->all_reduce == ALL_REDUCE_TWO_SHOT && divisible) bucket->scheme = SCHEME_SHARDED;
     else bucket->scheme = SCHEME_ALL_REDUCE;
 }
 
@@ -217,7 +227,8 @@ void parameters_free(ParameterTable *table) {
 
 int64_t array_values(const ParameterTable *table, StateArray array) {
     const Optimizer *optimizer = &table->recipe.optimizer;
-    if (array == ARRAY_VELOCITY) return optimizer->adamw || optimizer->momentum != 0 ? table->trained_values : 0;
+    bool has_velocity = optimizer->adamw || optimizer->muon || optimizer->momentum != 0;
+    if (array == ARRAY_VELOCITY) return has_velocity ? table->trained_values : 0;
     if (array == ARRAY_VARIANCE) return optimizer->adamw ? table->trained_values : 0;
     return array == ARRAY_WEIGHTS || optimizer->ema_decay > 0 ? table->values : 0;
 }

@@ -38,6 +38,7 @@ typedef struct {
 /* What the optimizer treats parameters differently by, like PyTorch's parameter groups. */
 typedef struct {
     float rate_scale, weight_decay;
+    bool muon; /* each matrix takes Muon's step, by itself */
 } ParameterGroup;
 
 /* Value [row][channel][pixel] of a parameter is at first + row * row_pitch + pixel * channel_pitch + channel. */

@@ -54,11 +54,12 @@ static bool read_with(const Parser *parser, char *names, Layer *layer) {
     return true;
 }
 
-/* A line's keys are its type's attributes, and these two. */
-enum { KEY_FROM = MAX_ATTRIBUTES, KEY_WITH, KEY_COUNT };
+/* A line's keys are its type's attributes, and these. */
+enum { KEY_FROM = MAX_ATTRIBUTES, KEY_WITH, KEY_RATE, KEY_COUNT };
 
 static int find_key(const LayerType *type, const char *key) {
     if (!strcmp(key, "from")) return KEY_FROM;
+    if (type->has_parameters && !strcmp(key, "rate")) return KEY_RATE;
     return type->most_with && !strcmp(key, "with") ? KEY_WITH : attribute_find(type->attributes, key);
 }
 
@@ -67,7 +68,15 @@ static bool fail_unknown_key(const Parser *parser, const LayerType *type, const 
     if (type->most_with) PHRASE_ADD(known, " ", "with=");
     for (int i = 0; i < MAX_ATTRIBUTES && type->attributes[i].name; i++)
         PHRASE_ADD(known, " ", "%s=", type->attributes[i].name);
+    if (type->has_parameters) PHRASE_ADD(known, " ", "rate=");
     return fail(parser->error, "%s has no key '%s'; it takes %s", type->name, key, known);
+}
+
+static bool read_value(const Parser *parser, int key, char *text, Layer *layer) {
+    if (key == KEY_FROM) return read_earlier_layer(parser, text, &layer->inputs[0]);
+    if (key == KEY_WITH) return read_with(parser, text, layer);
+    if (key == KEY_RATE) return text_to_real(text, 1e-9, 1e9, &layer->rate, parser->error);
+    return attribute_parse(&layer->type->attributes[key], text, &layer->values[key], parser->error);
 }
 
 static bool read_key(const Parser *parser, char *word, Layer *layer, bool given[KEY_COUNT]) {
@@ -77,11 +86,7 @@ static bool read_key(const Parser *parser, char *word, Layer *layer, bool given[
     if (key < 0) return fail_unknown_key(parser, layer->type, word);
     if (given[key]) return fail(parser->error, "%s= is given twice", word);
     given[key] = true;
-    bool good = key == KEY_FROM ? read_earlier_layer(parser, value, &layer->inputs[0])
-                : key == KEY_WITH
-                    ? read_with(parser, value, layer)
-                    : attribute_parse(&layer->type->attributes[key], value, &layer->values[key], parser->error);
-    return good || fail(parser->error, "%s: %s", word, parser->error->message);
+    return read_value(parser, key, value, layer) || fail(parser->error, "%s: %s", word, parser->error->message);
 }
 
 static bool read_keys(Parser *parser, char *word, Layer *layer) {
@@ -115,7 +120,7 @@ static const LayerType *find_type(const char *name, Error *error) {
 
 static bool read_layer(Parser *parser, const char *type) {
     Model *model = parser->model;
-    Layer layer = {.line = parser->line, .inputs = {model->layer_count - 1}, .input_count = 1};
+    Layer layer = {.line = parser->line, .inputs = {model->layer_count - 1}, .input_count = 1, .rate = 1};
     layer.type = find_type(type, parser->error);
     if (!layer.type) return false;
     if (!model->layer_count) return fail(parser->error, "a line such as 'input 1x28x28' must come before the layers");

@@ -54,6 +54,7 @@ double schedule_learning_rate(const Schedule *schedule, Position position) {
 
     double done = step - warmup, length = fmax((double)schedule->steps - warmup, 1);
     if (recipe->schedule == SCHEDULE_COSINE) return recipe->learning_rate * (1 + cos(M_PI * done / length)) / 2;
+    if (recipe->schedule == SCHEDULE_LINEAR) return recipe->learning_rate * (1 - done / length);
     if (recipe->schedule == SCHEDULE_STEP) return recipe->learning_rate * pow(0.1, floor(3 * done / length));
     return recipe->learning_rate;
 }

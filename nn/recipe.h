@@ -4,8 +4,9 @@
 #include "cu/input.h"
 #include "cu/update.h"
 
-/* Cosine falls to 0 at the run's end. Step divides by 10 after each third of it. Both start after the warm-up. */
-typedef enum { SCHEDULE_CONSTANT, SCHEDULE_COSINE, SCHEDULE_STEP } RateSchedule;
+/* Cosine and linear fall to 0 at the run's end. Step divides by 10 after each third of it. All start after the warm-up.
+ */
+typedef enum { SCHEDULE_CONSTANT, SCHEDULE_COSINE, SCHEDULE_STEP, SCHEDULE_LINEAR } RateSchedule;
 
 /* Which parameters weight decay applies to: all, or all but biases, scales and embeddings. */
 typedef enum { DECAY_ALL, DECAY_MATRICES } Decay;
@@ -17,17 +18,26 @@ typedef enum { LAST_BATCH_KEEP, LAST_BATCH_DROP, LAST_BATCH_DROP_TINY } LastBatc
 typedef enum { SYNC_BATCHNORM_AUTO, SYNC_BATCHNORM_YES, SYNC_BATCHNORM_NO } SyncBatchNorm;
 
 typedef struct {
+    float momentum;
+    int32_t rounds; /* of the Newton-Schulz iteration */
+    bool rescale;   /* before each step, bring a matrix to a norm of the root of its rows */
+} Muon;
+
+typedef struct {
     int32_t batch;  /* per worker */
     int32_t epochs; /* counts only where `steps` is 0 */
     int64_t steps;
     uint64_t seed;
 
     Optimizer optimizer; /* betas and epsilon of 0 mean PyTorch's defaults */
+    Muon muon;
     double learning_rate, warmup_epochs;
     RateSchedule schedule;
     float label_smoothing;
     const float *class_weights; /* NULL, or one for each of the model's outputs */
 
+    bool tta;         /* score each image by the mean over six views of it */
+    bool eval_once;   /* score only the final weights, unless keep_best or patience need each epoch's */
     bool keep_best;   /* end on the weights of the epoch that did best on the validation split */
     int32_t patience; /* end after so many epochs without a better one; 0: never */
     LastBatch last_batch;

@@ -59,6 +59,14 @@ typedef struct {
     int32_t piece_rows;
 } Transfer;
 
+static float first_value(const Transfer *transfer, int64_t row, int64_t channel, int64_t pixel, int64_t index) {
+    const Parameter *parameter = transfer->parameter;
+    if (!parameter->start.identity || row >= parameter->channels)
+        return draw(transfer->tables, parameter->start, random_draw(transfer->key, (uint64_t)index));
+    int64_t centre = parameter->sizes[2] / 2 * parameter->sizes[3] + parameter->sizes[3] / 2;
+    return channel == row && pixel == centre ? 1 : 0;
+}
+
 static void transfer_row(const Transfer *transfer, int64_t row) {
     const Parameter *parameter = transfer->parameter;
     for (int64_t pixel = 0; pixel < parameter->pixels; pixel++) {
@@ -67,8 +75,7 @@ static void transfer_row(const Transfer *transfer, int64_t row) {
             int64_t index = (row * parameter->channels + channel) * parameter->pixels + pixel;
             if (transfer->to) transfer->to[index] = stored[channel];
             else if (transfer->from) stored[channel] = transfer->from[index];
-            else
-                stored[channel] = draw(transfer->tables, parameter->start, random_draw(transfer->key, (uint64_t)index));
+            else stored[channel] = first_value(transfer, row, channel, pixel, index);
         }
     }
 }

@@ -1,6 +1,7 @@
 /* A model's parameters and the optimizer's state for them on the host, laid out as on a device. */
 #pragma once
 
+#include "data/dataset.h"
 #include "nn/parameters.h"
 
 typedef struct {
@@ -20,6 +21,9 @@ static inline bool snapshot_holds(const Snapshot *snapshot, StateArray array, in
 
 /* Gives first values to the parameters from number `first` on. They depend on nothing but the seed and the model. */
 void snapshot_draw(Snapshot *snapshot, uint64_t seed, int first);
+
+/* Sets the filters of `init=whiten` from a sample of the training images. */
+void snapshot_whiten(Snapshot *snapshot, const Split *split, const Normalization *normalization);
 
 /* One parameter's part of an array, from and to PyTorch's layout. */
 void snapshot_set(Snapshot *snapshot, StateArray array, int parameter, const float *values);

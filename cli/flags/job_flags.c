@@ -21,10 +21,12 @@ static bool parse_augment(const Option *option, const char *text, void *field, E
     return augment_parse(text, field, error);
 }
 
-static bool parse_adamw(const Option *option, const char *text, void *field, Error *error) {
+static bool parse_optimizer(const Option *option, const char *text, void *field, Error *error) {
     unsigned index;
     if (!text_to_choice(text, option->value, &index, error)) return false;
-    *(bool *)field = index == 1;
+    Optimizer *optimizer = field;
+    optimizer->adamw = index == 1;
+    optimizer->muon = index == 2;
     return true;
 }
 
@@ -99,6 +101,9 @@ static const Option pass_table[] = {
     {"crop-rounding", "even|down",
      "Of a crop that would start at half a pixel: as torchvision, or as transformers. Default: likewise, else even",
      FIELD(JobFlags, fit.crop_rounding)},
+    {"tta", NULL,
+     "Score an image by the mean logits of six views: as it is, and moved a pixel each way, each also mirrored",
+     FIELD(JobFlags, recipe.tta)},
     {0},
 };
 const OptionGroup pass_options = {RECIPE_TITLE, pass_table};
@@ -108,12 +113,19 @@ static const Option recipe_table[] = {
     {"steps", "N", "Train for this many steps instead", FIELD(JobFlags, recipe.steps), RANGE(1, 1e9)},
     {"seed", "N", "Of the first weights, shuffling, augmentation and dropout", FIELD(JobFlags, recipe.seed),
      .initial = "1"},
-    {"optimizer", "sgd|adamw", "With PyTorch's formulas", CUSTOM(JobFlags, recipe.optimizer.adamw, parse_adamw),
-     .initial = "sgd"},
+    {"optimizer", "sgd|adamw|muon",
+     "With PyTorch's formulas. muon is for hidden layers' matrices, and leaves the rest to SGD",
+     CUSTOM(JobFlags, recipe.optimizer, parse_optimizer), .initial = "sgd"},
     {"lr", "X", "The learning rate. It is not scaled with the number of workers", FIELD(JobFlags, recipe.learning_rate),
      .initial = "0.01"},
     {"momentum", "X", "Of SGD", FIELD(JobFlags, recipe.optimizer.momentum), RANGE(0, 1), .initial = "0"},
     {"nesterov", NULL, "Use Nesterov's form of momentum", FIELD(JobFlags, recipe.optimizer.nesterov)},
+    {"muon-momentum", "X", "Of Muon, in Nesterov's form", FIELD(JobFlags, recipe.muon.momentum), RANGE(0, 1),
+     .initial = "0.95"},
+    {"muon-rounds", "N", "Of the iteration that makes Muon's step orthogonal", FIELD(JobFlags, recipe.muon.rounds),
+     RANGE(1, 20), .initial = "5"},
+    {"muon-rescale", NULL, "Before each step of Muon, bring a matrix of N rows to the norm sqrt(N)",
+     FIELD(JobFlags, recipe.muon.rescale)},
     {"weight-decay", "X", "Of the parameters that --decay names", FIELD(JobFlags, recipe.optimizer.weight_decay),
      .initial = "0"},
     {"decay", "all|matrices", "What decays: every trained parameter, or all but biases, scales and embeddings",
@@ -132,8 +144,9 @@ static const Option recipe_table[] = {
      FIELD(JobFlags, recipe.optimizer.ema_decay), RANGE(0, 0.9999999), .initial = "0"},
     {"label-smoothing", "X", "The share of each target that is spread over all classes",
      FIELD(JobFlags, recipe.label_smoothing), RANGE(0, 1), .initial = "0"},
-    {"schedule", "constant|cosine|step", "Cosine falls to 0 at the end; step divides by 10 after each third",
-     FIELD(JobFlags, recipe.schedule), .initial = "constant"},
+    {"schedule", "constant|cosine|step|linear",
+     "Cosine and linear fall to 0 at the end; step divides by 10 after each third", FIELD(JobFlags, recipe.schedule),
+     .initial = "constant"},
     {"warmup-epochs", "X", "Raise the learning rate linearly for this long first",
      FIELD(JobFlags, recipe.warmup_epochs), RANGE(0, 1e6), .initial = "0"},
     {"augment", "none|NAME,...",
@@ -147,6 +160,7 @@ static const Option recipe_table[] = {
     {"sync-batchnorm", "auto|yes|no",
      "Take BatchNorm's statistics over all workers' images. auto does where a worker has fewer than 16",
      FIELD(JobFlags, recipe.sync_batchnorm), .initial = "auto"},
+    {"eval-once", NULL, "Score only the final weights, not each epoch's", FIELD(JobFlags, recipe.eval_once)},
     {"no-shuffle", NULL, "Take the samples in the order of the files", FIELD(JobFlags, recipe.no_shuffle)},
     {"no-fusion", NULL, "Run each layer by itself, to see what fusing them gains", FIELD(JobFlags, no_fusion)},
     {0},

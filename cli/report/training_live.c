@@ -74,11 +74,15 @@ static void print_batch(const TrainFacts *facts, const TrainOptions *options, in
 }
 
 static void print_recipe(const Recipe *recipe, bool fine_tunes, FILE *file) {
-    static const char *const schedules[] = {"", ", cosine schedule", ", step schedule"};
+    static const char *const schedules[] = {"", ", cosine schedule", ", step schedule", ", linear schedule"};
     const Optimizer *optimizer = &recipe->optimizer;
     banner_start(file, "recipe");
     if (fine_tunes) fputs("fine-tuning: ", file);
-    fprintf(file, "%s, lr %g", optimizer->adamw ? "AdamW" : "SGD", recipe->learning_rate);
+    fprintf(file, "%s, lr %g",
+            optimizer->adamw  ? "AdamW"
+            : optimizer->muon ? "Muon and SGD"
+                              : "SGD",
+            recipe->learning_rate);
     if (optimizer->momentum)
         fprintf(file, ", %smomentum %g", optimizer->nesterov ? "Nesterov " : "", optimizer->momentum);
     if (optimizer->weight_decay) fprintf(file, ", weight decay %g", optimizer->weight_decay);
@@ -86,6 +90,7 @@ static void print_recipe(const Recipe *recipe, bool fine_tunes, FILE *file) {
     if (recipe->warmup_epochs) fprintf(file, ", warm-up epochs %g", recipe->warmup_epochs);
     if (recipe->label_smoothing) fprintf(file, ", label smoothing %g", recipe->label_smoothing);
     if (recipe->class_weights) fputs(", class weights", file);
+    if (recipe->tta) fputs(", scored on six views", file);
     if (recipe->keep_best) fputs(", keep best", file);
     if (recipe->patience) fprintf(file, ", patience %d", recipe->patience);
     char augmentations[128];

@@ -6,20 +6,26 @@
 #include "nn/graph/plan.h"
 #include "nn/layers/layer.h"
 
-TensorId add_forward_pass(Graph *graph) {
+TensorId add_layers(Graph *graph, TensorId input) {
     const Model *model = graph->model;
     TensorId *results = NEW(TensorId, (size_t)model->layer_count);
-    int first = graph->spec.first_layer,
-        last = graph->spec.last_layer ? graph->spec.last_layer : model->layer_count - 1;
-    for (int i = first; i <= last; i++) {
+    int last = graph->spec.last_layer ? graph->spec.last_layer : model->layer_count - 1;
+    results[graph->spec.first_layer] = input;
+    for (int i = graph->spec.first_layer + 1; i <= last; i++) {
         const Layer *layer = graph->layer = &model->layers[i];
         TensorId inputs[MAX_LAYER_INPUTS] = {0};
         for (int j = 0; j < layer->input_count; j++) inputs[j] = results[layer->inputs[j]];
-        results[i] = (i == first ? &input_layer : layer->type)->build(graph, layer, inputs);
+        results[i] = layer->type->build(graph, layer, inputs);
     }
     TensorId logits = results[last];
     free(results);
     return logits;
+}
+
+TensorId add_forward_pass(Graph *graph) {
+    graph->layer = &graph->model->layers[graph->spec.first_layer];
+    TensorId input = input_layer.build(graph, graph->layer, NULL);
+    return graph->spec.tta && !graph->spec.training ? add_layers_on_views(graph, input) : add_layers(graph, input);
 }
 
 enum { LOGITS, LABELS };          /* the inputs of loss_op */

@@ -106,8 +106,13 @@ static void update_own_chunk(Graph *graph) {
     add_update(graph, graph->bucket, part_start(count, rank, workers), part_start(count, rank + 1, workers), 0);
 }
 
+/* Muon's matrices are in the pool, which only the compute stream may use. */
+static bool chief_updates_at_once(const Graph *graph) {
+    return !clips(graph) && !graph->parameters->recipe.optimizer.muon;
+}
+
 static void update_on_chief(Graph *graph, TensorId clip) {
-    graph->stream = STREAM_COMMUNICATION;
+    graph->stream = graph->parameters->recipe.optimizer.muon ? STREAM_COMPUTE : STREAM_COMMUNICATION;
     if (graph->spec.rank == CHIEF) update_whole_bucket(graph, clip);
     add_collective(graph, BROADCAST_FROM_CHIEF, compute_weights(graph));
 }
@@ -159,7 +164,7 @@ static void start_bucket(Graph *graph, Op *product) {
         break;
     case SCHEME_CHIEF:
         add_collective(graph, REDUCE_TO_CHIEF, gradient);
-        if (!clips(graph)) update_on_chief(graph, 0);
+        if (chief_updates_at_once(graph)) update_on_chief(graph, 0);
         break;
     case SCHEME_FACTORS: gather_factors(graph, product); break;
     }
@@ -175,7 +180,7 @@ static void finish_bucket(Graph *graph, TensorId clip) {
     case SCHEME_ALL_REDUCE:
     case SCHEME_FACTORS: update_whole_bucket(graph, clip); break;
     case SCHEME_CHIEF:
-        if (clips(graph)) update_on_chief(graph, clip);
+        if (!chief_updates_at_once(graph)) update_on_chief(graph, clip);
         break;
     case SCHEME_SHARDED: break;
     }

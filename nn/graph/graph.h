@@ -139,6 +139,7 @@ typedef struct {
     Precision precision;
     Tier tier; /* which prologues pay depends on it */
     bool training, no_fusion;
+    bool tta;           /* unless training, the logits are the mean over six views */
     bool probabilities; /* keep each row's */
     int first_layer;    /* if not 0, the loader has that layer's results, and only the layers after it run */
     int last_layer;     /* if not 0, the graph ends in that layer's result, `features`, and has no loss */

@@ -90,15 +90,12 @@ TensorId add_clipping(Graph *graph) {
     return factor;
 }
 
-/* The update. Its outputs are numbered like the state arrays, with the bf16 copy after them. */
-
-enum { GRADIENT, CLIP };
-enum { ROUNDED = ARRAY_COUNT };
+/* The update */
 
 Update bound_update(const Binding *binding, const Op *op) {
     const ParameterGroup *group = op->attributes;
     Update update = {.weights = bound(binding, op->outputs[ARRAY_WEIGHTS]),
-                     .rounded = bound(binding, op->outputs[ROUNDED]),
+                     .rounded = bound(binding, op->outputs[UPDATE_ROUNDED]),
                      .velocity = bound(binding, op->outputs[ARRAY_VELOCITY]),
                      .variance = bound(binding, op->outputs[ARRAY_VARIANCE]),
                      .average = bound(binding, op->outputs[ARRAY_AVERAGE]),
@@ -110,44 +107,45 @@ Update bound_update(const Binding *binding, const Op *op) {
 }
 
 static void lower_update(LaunchList *list, const Binding *binding, const Op *op) {
-    TensorId gradient = op->inputs[GRADIENT];
+    TensorId gradient = op->inputs[UPDATE_GRADIENT];
     UpdateArgs args = {bound(binding, gradient), binding->graph->tensors[gradient].count, bound_update(binding, op)};
-    args.update.clip = bound(binding, op->inputs[CLIP]);
+    args.update.clip = bound(binding, op->inputs[UPDATE_CLIP]);
     update_launch(list, &args);
 }
 
-static const OpType update_op = {"update", .inputs = {[GRADIENT] = "gradient", [CLIP] = "clip"}, .lower = lower_update};
+static const OpType update_op = {"update", .inputs = {[UPDATE_GRADIENT] = "gradient", [UPDATE_CLIP] = "clip"},
+                                 .lower = lower_update};
 
-/* The group of the value at `first`, and where its run ends: at the nearest slot of another group, or at `*end`. */
-static ParameterGroup group_from(const ParameterTable *table, int64_t first, int64_t *end) {
-    const ParameterSlot *slots_end = table->slots + table->model->parameter_count;
-    ParameterSlot holder = {.first = -1};
+/* The slot that the value at `first` lies in. Its run ends at the nearest slot of another group, or at `*end`. */
+static const ParameterSlot *run_from(const ParameterTable *table, int64_t first, int64_t *end) {
+    const ParameterSlot *slots_end = table->slots + table->model->parameter_count, *holder = table->slots;
     for (const ParameterSlot *slot = table->slots; slot < slots_end; slot++)
-        if (slot->first <= first && slot->first > holder.first) holder = *slot;
+        if (slot->first <= first && (slot->first > holder->first || holder->first > first)) holder = slot;
     for (const ParameterSlot *slot = table->slots; slot < slots_end; slot++) {
-        bool alike =
-            slot->group.rate_scale == holder.group.rate_scale && slot->group.weight_decay == holder.group.weight_decay;
+        bool alike = slot->group.rate_scale == holder->group.rate_scale &&
+                     slot->group.weight_decay == holder->group.weight_decay && !slot->group.muon && !holder->group.muon;
         if (!alike && slot->first > first) *end = smaller(*end, slot->first);
     }
-    return holder.group;
+    return holder;
 }
 
 void add_update(Graph *graph, int bucket, int64_t first, int64_t end, TensorId clip) {
     const Bucket *own = &graph->parameters->buckets[bucket];
     while (first < end) {
         int64_t start = own->first + first, run_end = own->first + end;
-        ParameterGroup group = group_from(graph->parameters, start, &run_end);
-        int64_t count = run_end - start;
+        const ParameterSlot *slot = run_from(graph->parameters, start, &run_end);
+        int64_t count = slot->group.muon ? slot_values(slot) : run_end - start;
 
         TensorId gradient = graph->bucket_gradients[bucket];
         if (!own->factored) gradient = graph_view(graph, gradient, first, count);
         Op op = {.type = &update_op,
-                 .inputs = {[GRADIENT] = gradient, [CLIP] = clip},
-                 .attributes = graph_keep(graph, &group, sizeof group)};
+                 .inputs = {[UPDATE_GRADIENT] = gradient, [UPDATE_CLIP] = clip},
+                 .attributes = &slot->group};
         for (StateArray array = 0; array < ARRAY_COUNT; array++)
             op.outputs[array] = graph_view(graph, graph->state[array], start, count);
-        if (!own->read_as_fp32) op.outputs[ROUNDED] = graph_view(graph, graph->rounded, start, count);
-        graph_append(graph, op);
-        first += count;
+        if (!own->read_as_fp32) op.outputs[UPDATE_ROUNDED] = graph_view(graph, graph->rounded, start, count);
+        if (slot->group.muon) add_muon_update(graph, op, (int)(slot - graph->parameters->slots));
+        else graph_append(graph, op);
+        first += run_end - start;
     }
 }

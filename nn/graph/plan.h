@@ -37,6 +37,8 @@ void plan_lower(const Plan *plan, Binding binding, const StepState *const *steps
 
 /* differentiate.c: the layers' operations, which end in the logits; the loss; and the backward pass. */
 TensorId add_forward_pass(Graph *graph);
+TensorId add_layers(Graph *graph, TensorId input);           /* its part after the input */
+TensorId add_layers_on_views(Graph *graph, TensorId images); /* views.c: that part under `tta` */
 void add_loss(Graph *graph, TensorId logits);
 void keep_features(Graph *graph, TensorId features); /* in place of the loss, under `last_layer` */
 void add_backward_pass(Graph *graph);

@@ -16,7 +16,7 @@ enum { SCALE, SHIFT, RUNNING_MEAN, RUNNING_VARIANCE }; /* its parameters */
 static bool resolve(Model *model, Layer *layer, Error *error) {
     (void)error;
     Distribution zero = {0}, one = {.centre = 1};
-    layer_add_vector(model, layer, "weight", PARAMETER_VECTOR, one);
+    layer_add_vector(model, layer, "weight", PARAMETER_VECTOR, one)->fixed = layer_integer(layer, "scale");
     layer_add_vector(model, layer, "bias", PARAMETER_VECTOR, zero);
     layer_add_vector(model, layer, "running_mean", PARAMETER_STATISTIC, zero);
     layer_add_vector(model, layer, "running_var", PARAMETER_STATISTIC, one);
@@ -317,7 +317,8 @@ static TensorId build(Graph *graph, const Layer *layer, const TensorId *inputs) 
 
 const LayerType batchnorm_layer = {.name = "batchnorm",
                                    .attributes = {{"eps", ATTRIBUTE_REAL, "1e-5", .least = 1e-30, .most = 1},
-                                                  {"momentum", ATTRIBUTE_REAL, "0.1", .least = 0, .most = 1}},
+                                                  {"momentum", ATTRIBUTE_REAL, "0.1", .least = 0, .most = 1},
+                                                  {"scale", ATTRIBUTE_CHOICE, "trained", .choices = "trained|fixed"}},
                                    .has_parameters = true,
                                    .resolve = resolve,
                                    .build = build};

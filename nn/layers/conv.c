@@ -12,13 +12,27 @@ static bool is_depthwise(const Layer *layer) {
 }
 
 /* A depthwise filter is stored as one row, so that its channels lie side by side. */
+static bool check_init(const Layer *layer, Window window, Error *error) {
+    enum { MOST_WHITENED = 256 };
+    Init init = (Init)layer_integer(layer, "init");
+    int64_t patch = (int64_t)layer->input.c * window_taps(window);
+    if (init != INIT_IDENTITY && init != INIT_WHITEN) return true;
+    if (layer_integer(layer, "groups") > 1) return fail(error, "init=identity and init=whiten need groups=1");
+    if (init == INIT_IDENTITY) return true;
+    if (layer->inputs[0] || window_is_dilated(window) || patch > MOST_WHITENED)
+        return fail(error, "init=whiten needs a filter of at most %d values, without dilation, on the model's input",
+                    MOST_WHITENED);
+    return layer->shape.c == 2 * patch ||
+           fail(error, "init=whiten needs out=%d, twice the values under a filter", (int)(2 * patch));
+}
+
 static bool resolve(Model *model, Layer *layer, Error *error) {
     Window window = layer_window(layer);
     int32_t groups = layer_integer(layer, "groups"), inputs = layer->input.c, outputs = layer->shape.c;
     if (inputs % groups || outputs % groups)
         return fail(error, "groups=%d must divide both the %d channels that reach it and out=%d", groups, inputs,
                     outputs);
-    if (!layer_slide_window(layer, window, false, error)) return false;
+    if (!check_init(layer, window, error) || !layer_slide_window(layer, window, false, error)) return false;
     int first = model->parameter_count;
     layer_add_weight_and_bias(model, layer,
                               (Parameter){.role = PARAMETER_MATRIX,
@@ -163,7 +177,7 @@ const LayerType conv_layer = {.name = "conv",
                                              {"dilation", ATTRIBUTE_EXTENT, "1", .least = 1, .most = MAX_WINDOW},
                                              {"groups", ATTRIBUTE_INTEGER, "1", .least = 1, .most = MAX_LAYER_CHANNELS},
                                              KEY_BIAS,
-                                             KEY_INIT},
+                                             KEY_INIT_OR("|identity|whiten")},
                               .has_parameters = true,
                               .resolve = resolve,
                               .build = build};

@@ -86,13 +86,15 @@ static Distribution weight_start(Init init, double fan_in, double fan_out) {
     if (init == INIT_KAIMING) return (Distribution){.spread = (float)sqrt(2 / fan_out), .normal = true};
     if (init == INIT_SMALL) return (Distribution){.spread = 0.01F, .normal = true};
     if (init == INIT_TRANSFORMER) return (Distribution){.spread = 0.02F, .normal = true};
-    return (Distribution){.spread = (float)sqrt(1 / fan_in)};
+    return (Distribution){
+        .spread = (float)sqrt(1 / fan_in), .identity = init == INIT_IDENTITY, .whiten = init == INIT_WHITEN};
 }
 
 void layer_add_weight_and_bias(Model *model, const Layer *layer, Parameter weight) {
     Init init = (Init)layer_integer(layer, "init");
     double values = (double)parameter_values(&weight); /* fans are PyTorch's, from the tensor's first two sizes */
     weight.start = weight_start(init, values / (double)weight.sizes[0], values / (double)weight.sizes[1]);
+    weight.fixed = init == INIT_WHITEN;
 
     Parameter *added = layer_add_parameter(model, layer, "weight", weight.role);
     weight.name = added->name, weight.layer = added->layer;

@@ -32,15 +32,16 @@ extern const LayerType function_layers[]; /* one for each entry of cu/pointwise.
 /* clang-format off */
 #define KEY_OUT {"out", ATTRIBUTE_CHANNELS, .least = 1, .most = MAX_LAYER_CHANNELS}
 #define KEY_BIAS {"bias", ATTRIBUTE_CHOICE, "yes", .choices = "no|yes"}
-#define KEY_INIT {"init", ATTRIBUTE_CHOICE, "default", .choices = "default|kaiming|small|transformer", .only_first_values = true}
+#define KEY_INIT KEY_INIT_OR("")
+#define KEY_INIT_OR(more) {"init", ATTRIBUTE_CHOICE, "default", .choices = "default|kaiming|small|transformer" more, .only_first_values = true}
 #define KEY_KERNEL {"kernel", ATTRIBUTE_EXTENT, .least = 1, .most = MAX_WINDOW}
 #define KEY_STRIDE(fallback) {"stride", ATTRIBUTE_EXTENT, fallback, .least = 1, .most = MAX_WINDOW}
 #define KEY_PAD {"pad", ATTRIBUTE_EXTENT, "0", .least = 0, .most = MAX_WINDOW}
 /* clang-format on */
 
 /* The choices of KEY_INIT: PyTorch's default, the two that torchvision's models use in its place, and timm's for ViT
- * and ConvNeXt. */
-typedef enum { INIT_DEFAULT, INIT_KAIMING, INIT_SMALL, INIT_TRANSFORMER } Init;
+ * and ConvNeXt. Only convolutions have the last two. */
+typedef enum { INIT_DEFAULT, INIT_KAIMING, INIT_SMALL, INIT_TRANSFORMER, INIT_IDENTITY, INIT_WHITEN } Init;
 
 /* From the keys kernel, stride, pad and, if the type has it, dilation. */
 Window layer_window(const Layer *layer);

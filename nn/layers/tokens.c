@@ -143,7 +143,8 @@ const LayerType tokens_layer = {.name = "tokens",
 /* classtoken and position. Their parameter has the layer's own name, and starts as timm's does. */
 
 static void add_table(Model *model, const Layer *layer, int32_t tokens, float deviation) {
-    Parameter *table = layer_add_vector(model, layer, NULL, PARAMETER_VECTOR, (Distribution){0, deviation, true});
+    Parameter *table =
+        layer_add_vector(model, layer, NULL, PARAMETER_VECTOR, (Distribution){.spread = deviation, .normal = true});
     table->rank = 3, table->rows = tokens, table->embedding = true;
     table->sizes[0] = 1, table->sizes[1] = tokens, table->sizes[2] = layer->shape.c;
 }

@@ -47,7 +47,7 @@ static PRINTF_LIKE(5) void add(Settings *settings, const char *key, const char *
 
 /* A new setting is one more line. Its third text is the value that training had before the setting existed. */
 static Settings settings_of(const Trainer *trainer) {
-    static const char *const schedules[] = {"constant", "cosine", "step"};
+    static const char *const schedules[] = {"constant", "cosine", "step", "linear"};
     const Recipe *recipe = &trainer->schedule.recipe;
     const Optimizer *optimizer = &recipe->optimizer;
     unsigned long long normalization = hash_normalization(&recipe->normalization, trainer->model->input.c);
@@ -61,7 +61,13 @@ static Settings settings_of(const Trainer *trainer) {
         add(&all, "recipe.data", "data set", NULL, "%d images in %d classes", dataset->train.count,
             dataset->class_count);
     add(&all, "recipe.normalization", "--mean, --std or data set", NULL, "#%016llx", normalization);
-    add(&all, "recipe.optimizer", "--optimizer", "sgd", "%s", optimizer->adamw ? "adamw" : "sgd");
+    add(&all, "recipe.optimizer", "--optimizer", "sgd", "%s",
+        optimizer->adamw  ? "adamw"
+        : optimizer->muon ? "muon"
+                          : "sgd");
+    if (optimizer->muon)
+        add(&all, "recipe.muon", "--muon-momentum, --muon-rounds or --muon-rescale", NULL, "%g %d %s",
+            recipe->muon.momentum, recipe->muon.rounds, recipe->muon.rescale ? "on" : "off");
     add(&all, "recipe.lr", "--lr", NULL, "%g", recipe->learning_rate);
     add(&all, "recipe.momentum", "--momentum", "0", "%g", optimizer->adamw ? 0 : optimizer->momentum);
     add(&all, "recipe.nesterov", "--nesterov", "off", "%s", optimizer->nesterov ? "on" : "off");

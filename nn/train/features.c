@@ -47,7 +47,7 @@ int features_plan(const Trainer *trainer, const NetSpec *spec) {
     const Schedule *schedule = &trainer->schedule;
     const Recipe *recipe = &schedule->recipe;
     const Dataset *dataset = trainer->dataset;
-    if (!trainer->options.reuse_features || trainer->options.balance || recipe->augment ||
+    if (!trainer->options.reuse_features || trainer->options.balance || recipe->augment || recipe->tta ||
         mixing_is_on(recipe->mixing) || schedule->steps < schedule->epoch_steps ||
         dataset->train.count != dataset->train.stored)
         return 0;

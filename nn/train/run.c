@@ -109,7 +109,10 @@ static void close_epoch(Trainer *trainer, bool finished, TrainResult *result) {
                           .train_accuracy = (double)open.tally.correct / samples,
                           .test_accuracy = NAN,
                           .images_per_second = samples / open.training_seconds};
-    if (spec_of(trainer)->validation) validate(trainer, &report);
+    const Recipe *recipe = &trainer->options.recipe;
+    Evaluation none = evaluation_none();
+    if (recipe->eval_once && !finished && !recipe->keep_best && !recipe->patience) note_validation(&report, &none);
+    else if (spec_of(trainer)->validation) validate(trainer, &report);
     else watch_test(trainer, &report, finished, &result->test);
     report.seconds = open.training_seconds + (provider->now() - started);
 

@@ -94,6 +94,7 @@ static NetSpec net_spec(const Trainer *trainer) {
         .test = dataset->test.count && !options->no_evaluation ? &dataset->test : NULL,
         .graph = {.precision = options->precision,
                   .no_fusion = options->no_fusion,
+                  .tta = recipe->tta,
                   .label_smoothing = recipe->label_smoothing},
         .loader = {.normalization = recipe->normalization,
                    .shuffle = !recipe->no_shuffle,
@@ -122,8 +123,12 @@ static bool fill_snapshot(Trainer *trainer, const Origin *origin, Snapshot *snap
     ClassNames from = trainer->options.init_classes,
                to = {trainer->dataset->class_names, trainer->dataset->class_count};
     if (!from.count) from = (ClassNames){file->class_names, file->class_count};
-    if (!origin->open) snapshot_draw(snapshot, seed, 0);
-    else if (!weights_load_for(file, from, to, seed, snapshot, &trainer->facts.renewal, error)) return false;
+    if (!origin->open) {
+        snapshot_draw(snapshot, seed, 0);
+        snapshot_whiten(snapshot, &trainer->dataset->train, &trainer->schedule.recipe.normalization);
+    } else if (!weights_load_for(file, from, to, seed, snapshot, &trainer->facts.renewal, error)) {
+        return false;
+    }
     snapshot_start_average(snapshot);
     return true;
 }

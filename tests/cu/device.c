@@ -122,6 +122,8 @@ TEST(the_first_case_of_each_memory_bound_family_compiles) {
                                 &loss_family,
                                 &features_family,
                                 &update_family,
+                                &muon_family,
+                                &view_family,
                                 &set_step_family};
     LaunchList list = {.target = {TIER_PORTABLE, MANY_SMS}};
     for (int i = 0; i < COUNT_OF(families); i++) plan_only(families[i], 0, PRECISION_BF16, &list);

@@ -81,4 +81,4 @@ void check_compiles(const Family *family, Tier tier, bool every_case);
 extern const Family conv_forward_family, conv_data_gradient_family, conv_weight_gradient_family, gemm_family,
     outer_family, map_family, pool_forward_family, pool_backward_family, batchnorm_forward_family,
     batchnorm_backward_family, batchnorm_fold_family, join_family, collapse_family, array_family, squares_family,
-    clip_family, loss_family, features_family, update_family, set_step_family;
+    clip_family, loss_family, features_family, update_family, muon_family, view_family, set_step_family;
