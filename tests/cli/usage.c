@@ -43,7 +43,7 @@ TEST(unknown_words) {
     ringtrain_refuses("'mnist' is none", "train mnist");
     ringtrain_refuses("softmax, vgg16", "train --model vgg61");
     ringtrain_refuses("auto|ring|chief|ddp|none", "train --sync nccl");
-    ringtrain_refuses("--augment", "train --augment rotate");
+    ringtrain_refuses("--augment", "train --augment twirl");
     ringtrain_refuses("gpu0", "train --devices gpu0");
 }
 
