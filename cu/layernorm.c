@@ -87,9 +87,10 @@ static Spread choose_spread(Target target, const NormArgs *args) {
     Spread spread = choose_teams(epilogue->shape.c / VECTOR);
     int threads = spread.team * spread.parts * spread.rows;
     int64_t pixels = shape_pixels(epilogue->shape);
-    spread.depth = epilogue->precision == PRECISION_BF16 ? 2 : 1;
+    spread.resident = (int)larger(512 / threads, 1);
+    bool roomy = args->dy && spread.resident * threads <= 384; /* a thread may then have 168 registers */
+    spread.depth = (epilogue->precision == PRECISION_BF16 ? 2 : 1) + roomy;
     if (threads > 512 || pixels < (int64_t)spread.rows * 8 * target.sm_count) spread.depth = 1;
-    spread.resident = (int)larger(600 / threads, 1);
     spread.blocks = divide_up(pixels, (int64_t)spread.rows * spread.depth);
     if (args->dy || epilogue->sums) spread.blocks = smaller(spread.blocks, (int64_t)spread.resident * target.sm_count);
     return spread;

@@ -21,7 +21,9 @@ def with_text(network: nn.Module, text: str) -> Any:
     """Moves every parameter off its first value, at which scales of 1e-6 would hide whole blocks."""
     with torch.no_grad():
         for parameter in network.parameters():
-            parameter += torch.randn_like(parameter) * (0.2 if parameter[0].numel() == 1 else parameter[0].numel() ** -0.5)
+            parameter += torch.randn_like(parameter) * (
+                0.2 if parameter[0].numel() == 1 else parameter[0].numel() ** -0.5
+            )
     network.text = text  # type: ignore[assignment]
     return network
 
@@ -76,7 +78,7 @@ def odd() -> Any:
     return with_text(Odd(), Odd.TEXT)
 
 
-SMALL = [small_vit, small_convnext, odd]
+SMALL = [odd, *(pytest.param(make, marks=pytest.mark.slow) for make in (small_vit, small_convnext))]
 
 
 @pytest.mark.parametrize(("workers", "flags"), [(1, []), (3, []), (1, ["--no-fusion"])])
