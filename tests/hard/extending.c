@@ -18,7 +18,7 @@ static const char BUILD_WITH_LISTINGS[] =
     "cp -a \"$SOURCE/main.c\" \"$SOURCE/Makefile\" . && cp -a \"$built\"/main.* \"$built/settings\" \"$copy\"\n"
     "listing cu/pointwise.h > entry && sed -i '/^#define POINTWISE_FUNCTIONS/r entry' cu/pointwise.h\n"
     "listing nn/layers/layer.c > entry && sed -i '/^#define LAYER_TYPES/r entry' nn/layers/layer.c\n"
-    "listing nn/layers/gain.c > nn/layers/gain.c\n"
+    "new=nn/layers/gain && listing $new.c > $new.c\n"
     "MAKEFLAGS= make -s -j4 -o \"$copy/settings\" BUILD=\"$copy\" CC=\"$(cat \"$copy/settings\")\" CFLAGS=-O0 "
     "ringtrain > /dev/null\n";
 
