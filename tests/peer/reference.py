@@ -34,6 +34,7 @@ class Recipe:
     clip_grad: float = 0
     accumulate: int = 1
     ema: float = 0
+    sync_batchnorm: str = "no"
 
     def flags(self) -> list[str]:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -106,7 +107,7 @@ def add_gradients(network: nn.Module, batch: Batch, images: int, recipe: Recipe,
 
     Worker 0's running statistics are the ones kept."""
     total, kept = 0.0, None
-    for x, y in split(batch, recipe.batch_size):
+    for x, y in split(batch, recipe.batch_size) if recipe.sync_batchnorm == "no" else [batch]:
         with torch.autocast(x.device.type, torch.bfloat16, enabled=autocast):
             losses = nn.functional.cross_entropy(network(x), y, reduction="sum", label_smoothing=recipe.label_smoothing)
         torch.autograd.backward(losses / images)

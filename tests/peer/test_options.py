@@ -21,6 +21,7 @@ RECIPES = {
     "groups": replace(SGD, backbone_lr_scale=0.3, decay="matrices", weight_decay=0.2, lr=0.2),
     "clip": replace(SGD, clip_grad=0.3),
     "accumulate": replace(SGD, accumulate=2),
+    "sync-batchnorm": replace(SGD, sync_batchnorm="yes"),
     "ema": replace(SGD, ema=0.7),
     "all": replace(SGD, freeze="left", backbone_lr_scale=0.5, decay="matrices", clip_grad=0.5, accumulate=2, ema=0.6),
 }
@@ -49,5 +50,9 @@ def test_options(ringtrain: Ringtrain, name: str, workers: int, sync: str) -> No
     assert bool(frozen) == bool(RECIPES[name].freeze)
     assert all(torch.equal(got.state[key], start[key]) for key in frozen)
     found = errors(start, got.state, want.state)
-    assert_within({key: error for key, error in found.items() if key not in frozen}, 0.002)
+    # A vector that does not decay may move by so little that fp32's rounding shows, in PyTorch too.
+    rounding = errors(start, reference.train(network, samples, RECIPES[name], workers, torch.float32).state, want.state)
+    limits = {key: 0.002 + 2 * rounding[key] for key in found.keys() - frozen}
+    assert all(limit < 0.05 for limit in limits.values())
+    assert_within({key: found[key] for key in limits}, limits)
     assert got.final_loss == pytest.approx(want.final_loss, rel=1e-4)

@@ -68,7 +68,7 @@ def train_with_muon(network: Network, samples: Samples, workers: int, rescale: b
 def test_muon(ringtrain: Ringtrain, workers: int, sync: str, rescale: bool) -> None:
     network, samples = Network(MODEL, 10), Samples.draw(54, (3, 9, 9), 10)
     start = state_of(network)
-    flags = [*FP32, "--sync", sync, "--sync-batchnorm", "no", "--muon-momentum", "0.6", "--muon-rounds", "3"]
+    flags = [*FP32, "--sync", sync, "--muon-momentum", "0.6", "--muon-rounds", "3"]
     got = ringtrain.train(network, samples, RECIPE, workers, flags + ["--muon-rescale"] * rescale).state
     want = train_with_muon(network, samples, workers, rescale)
     assert_within(errors(start, {name: got[name] for name in want}, want), 0.002)
