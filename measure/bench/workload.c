@@ -91,12 +91,13 @@ static bool size_of_layer(const Layer *layer, int32_t batch, LayerSize *size) {
     const char *type = layer_type_name(layer);
     ImageShape in = layer->input;
     if (size_of_token_layer(layer, batch, size)) return true;
-    *size = (LayerSize){KERNEL_POOL,
-                        {batch, in.h, in.w, in.c},
-                        layer->shape.c,
-                        .window =
-                            attribute_find(layer->type->attributes, "kernel") >= 0 ? layer_window(layer) : (Window){0},
-                        .groups = 1};
+    *size =
+        (LayerSize){KERNEL_POOL,
+                    {batch, in.h, in.w, in.c},
+                    layer->shape.c,
+                    .window = attribute_find(layer->type->attributes, "kernel") >= 0 ? layer_window(layer)
+                                                                                     : (Window)WINDOW_OF(1, 1, 1, 0),
+                    .groups = 1};
     if (strcmp(type, "conv") == 0) size->kind = KERNEL_CONV, size->groups = layer_integer(layer, "groups");
     else if (strcmp(type, "linear") == 0) {
         int32_t row = in.h * in.w > 1 ? in.h * in.w * (int32_t)round_up(in.c, VECTOR) : in.c;
