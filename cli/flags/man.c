@@ -7,6 +7,7 @@ static const char *const environment[][2] = {
     {"CUDA_VISIBLE_DEVICES", "The GPUs that the driver shows, and so their numbers."},
     {"RINGTRAIN_NVRTC", "The NVRTC library to compile kernels with, or its folder."},
     {"RINGTRAIN_DEADLINE", "Seconds after which a wait for a GPU or a worker counts as hung."},
+    {"RINGTRAIN_COLLECTIVES", "kernels or copies: how collectives run, in place of timing both."},
     {"RINGTRAIN_RANK_DEADLINE", "Seconds for which an MPI rank may be silent before the job is ended."},
     {"RINGTRAIN_SIM_SEED", "Makes the simulator delay and reorder work in every way that CUDA allows."},
     {"XDG_CACHE_HOME", "Compiled kernels are kept in ringtrain/ under it, or else under ~/.cache."},
