@@ -21,9 +21,8 @@ def with_text(network: nn.Module, text: str) -> Any:
     """Moves every parameter off its first value, at which scales of 1e-6 would hide whole blocks."""
     with torch.no_grad():
         for parameter in network.parameters():
-            parameter += torch.randn_like(parameter) * (
-                0.2 if parameter[0].numel() == 1 else parameter[0].numel() ** -0.5
-            )
+            inputs = parameter[0].numel()
+            parameter.add_(torch.randn_like(parameter), alpha=0.2 if inputs == 1 else inputs**-0.5)
     network.text = text  # type: ignore[assignment]
     return network
 
