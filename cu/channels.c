@@ -66,12 +66,11 @@ static void collapse_reference(const void *args) {
 }
 
 /* A block takes some vectors of one image, and shares the image's pixels among its rows of threads. It takes fewer
- * vectors where that is needed to give each SM a few blocks. */
+ * vectors where that is needed to give each SM a block. */
 static void sum_pixels_launch(LaunchList *list, const CollapseArgs *args, const Define *defines) {
-    enum { MOST_THREADS = 512, MOST_LANES = 32, LEAST_LANES = 4, THREAD_PIXELS = 6 };
+    enum { MOST_THREADS = 512, MOST_LANES = 32, LEAST_LANES = 4, THREAD_PIXELS = 16 };
     int64_t vectors = args->shape.c / VECTOR, pixels = (int64_t)args->shape.h * args->shape.w;
-    int64_t wanted_blocks =
-        smaller(divide_up(4 * (int64_t)list->target.sm_count, args->shape.n), vectors / LEAST_LANES);
+    int64_t wanted_blocks = smaller(divide_up(list->target.sm_count, args->shape.n), vectors / LEAST_LANES);
     int32_t lanes = (int32_t)divide_up(vectors, larger(divide_up(vectors, MOST_LANES), wanted_blocks));
     int32_t rows = (int32_t)smaller(MOST_THREADS / lanes, divide_up(pixels, THREAD_PIXELS));
     int64_t blocks = divide_up(vectors, lanes);

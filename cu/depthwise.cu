@@ -62,10 +62,6 @@ template <int IMAGE_H, int IMAGE_W, int STEP_ROWS, int TOP, int STRIP_LEFT, int 
     }
 };
 
-INLINE float widen_one(const void *values, uint32_t index) {
-    return BF16 ? low_bf16(((const uint16_t *)values)[index]) : ((const float *)values)[index];
-}
-
 // A strip on its way in. A stage of the ring holds one step of it, as [tensor][row][column][team].
 template <typename Geometry, int32_t PROLOGUE_CODE> class Input {
     using Kind = PrologueKind<PROLOGUE_CODE>;
@@ -101,10 +97,10 @@ template <typename Geometry, int32_t PROLOGUE_CODE> class Input {
         float row_shift = wanted && strip.row(step, row, images).real ? shift : 0;
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) {
-            float value = widen_one(mine + i * TEAMS * PARTS, member());
+            float value = load_value(mine + i * TEAMS * PARTS, member());
             if (Kind::EXISTS) value = value * scale + (Geometry::always_inside(i) || strip.inside(i) ? row_shift : 0);
             if (Kind::HAS_PARTNER)
-                value += widen_one(mine + TENSOR_UNITS + i * TEAMS * PARTS, member()) * partner_scale;
+                value += load_value(mine + TENSOR_UNITS + i * TEAMS * PARTS, member()) * partner_scale;
             values[i] = function_value(Kind::FUNCTION, value);
         }
     }
@@ -212,7 +208,7 @@ INLINE uint4 *warp_memory() { return dynamic_shared() + threadIdx.x / 32 * WARP_
 
 INLINE void load_filter(float (&filter)[TAPS], const void *weights, const Team &team) {
 #pragma unroll
-    for (int tap = 0; tap < TAPS; tap++) filter[tap] = widen_one(weights, tap * EPILOGUE_C + team.channel);
+    for (int tap = 0; tap < TAPS; tap++) filter[tap] = load_value(weights, tap * EPILOGUE_C + team.channel);
 }
 
 // Moves the rows up by BY, and clears those that come in. For sums this costs nothing, because the next multiply-add

@@ -55,6 +55,15 @@ INLINE float low_bf16(uint32_t pair) { return __uint_as_float(pair << 16); }
 INLINE float high_bf16(uint32_t pair) { return __uint_as_float(pair & 0xffff0000); }
 INLINE float rectify(float value) { return value <= 0 ? 0 : value; }
 
+// One value of a tensor.
+INLINE float load_value(const void *tensor, uint32_t index) {
+#if BF16
+    return low_bf16(((const uint16_t *)tensor)[index]);
+#else
+    return ((const float *)tensor)[index];
+#endif
+}
+
 #if BF16
 
 struct Vector {

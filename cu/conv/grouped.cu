@@ -7,10 +7,6 @@ constexpr uint32_t TAPS = WINDOW_H * WINDOW_W, TAP_VALUES = (GROUP_X + VECTOR - 
 // Where a filter's group starts within its bundle.
 INLINE uint32_t group_start(uint32_t filter) { return filter % BUNDLE_Y / GROUP_Y * GROUP_X; }
 
-INLINE float value_at(const void *weights, uint32_t index) {
-    return BF16 ? low_bf16(((const uint16_t *)weights)[index]) : ((const float *)weights)[index];
-}
-
 // Copies each tap's GROUP_X values from rows of FROM values to rows of TO values, and fills the rest with zeros.
 template <uint32_t FROM, uint32_t TO, bool TO_BUNDLES> INLINE void copy_taps(const BundleArgs &args) {
     uint32_t vector = blockIdx.x * THREADS + threadIdx.x, row = vector / (TO / VECTOR), filter = row / TAPS;
@@ -21,7 +17,7 @@ template <uint32_t FROM, uint32_t TO, bool TO_BUNDLES> INLINE void copy_taps(con
     for (uint32_t i = 0; i < VECTOR; i++) {
         uint32_t channel = vector % (TO / VECTOR) * VECTOR + i - to_start;
         bool real = channel < GROUP_X && filter < GROUPS * GROUP_Y;
-        values[i] = real ? value_at(args.from, row * FROM + from_start + channel) : 0;
+        values[i] = real ? load_value(args.from, row * FROM + from_start + channel) : 0;
     }
     store_vector(args.to, vector, narrow(values));
 }

@@ -234,6 +234,8 @@ Use *graph_uses(const Graph *graph);
 
 /* For rewrites (unstored.c). */
 
+int op_count_reads(const Op *op, TensorId id);
+
 /* Whether every reader of a tensor could work it out through a prologue, and making them do so from `in`. */
 bool graph_can_replace_by_prologue(const Graph *graph, TensorId id, const OpPrologue *prologue);
 void graph_replace_by_prologue(Graph *graph, TensorId id, TensorId in, const OpPrologue *prologue);

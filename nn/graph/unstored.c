@@ -8,7 +8,7 @@
  * Nesting makes a tensor some of the channels of a wider one, so that concatenating and slicing move nothing. */
 #include "nn/graph/pointwise.h"
 
-static int count_reads(const Op *op, TensorId id) {
+int op_count_reads(const Op *op, TensorId id) {
     TensorList reads = op_reads(op);
     int count = 0;
     for (int i = 0; i < reads.count; i++) count += reads.ids[i] == id;
@@ -21,7 +21,7 @@ static bool takes_prologue(const Graph *graph, const Op *op, int port, const OpP
 
 bool graph_can_replace_by_prologue(const Graph *graph, TensorId id, const OpPrologue *prologue) {
     for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
-        int reads = count_reads(op, id);
+        int reads = op_count_reads(op, id);
         for (int port = 0; reads && port < PROLOGUE_PORTS; port++)
             reads -= op->inputs[port] == id && !op->prologues[port].scales && takes_prologue(graph, op, port, prologue);
         if (reads) return false;
@@ -55,6 +55,6 @@ bool graph_can_nest(const Graph *graph, TensorId part) {
     const Tensor *tensor = &graph->tensors[part];
     if (tensor->base != part || tensor->memory != MEMORY_POOL || tensor->image.c % VECTOR) return false;
     for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
-        if (count_pitched_reads(graph, op, part) < count_reads(op, part)) return false;
+        if (count_pitched_reads(graph, op, part) < op_count_reads(op, part)) return false;
     return true;
 }

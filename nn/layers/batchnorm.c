@@ -9,7 +9,7 @@
 #include "cu/batchnorm.h"
 
 #include "nn/graph/distribute.h"
-#include "nn/layers/layer.h"
+#include "nn/layers/conv.h"
 
 enum { SCALE, SHIFT, RUNNING_MEAN, RUNNING_VARIANCE }; /* its parameters */
 
@@ -186,13 +186,13 @@ static void rewrite_forward(Graph *graph, const Use *uses, Op *op) {
 
 static void gradient(Graph *graph, Op *op, TensorId dy);
 
-static const OpType batchnorm_op = {"batchnorm",
-                                    {INPUT_NAMES},
-                                    {OUTPUT_NAMES},
-                                    lower_forward,
-                                    gradient,
-                                    .rewrite = rewrite_forward,
-                                    .pitched_ports = 1 << IN_X};
+const OpType batchnorm_op = {"batchnorm",
+                             {INPUT_NAMES},
+                             {OUTPUT_NAMES},
+                             lower_forward,
+                             gradient,
+                             .rewrite = rewrite_forward,
+                             .pitched_ports = 1 << IN_X};
 
 /* Behind a 2x2 maximum, three quarters of dy are zeros. So dy stays pooled until this operation reads it, and its
  * sums are taken against the values of x that won, which the forward pass sets aside. */
@@ -248,6 +248,19 @@ static void add_gradient_in_two_parts(Graph *graph, Op *forward, Op dx) {
     graph_append(graph, dx);
 }
 
+/* The convolution that made x takes the coefficients into its own gradients. */
+static void add_gradient_to_expansion(Graph *graph, Expansion *expansion, Op dx) {
+    TensorId x = dx.inputs[IN_X], dy = dx.inputs[IN_DY];
+    graph_sum_channels(graph, dy, dx.inputs[IN_DY_SUMS], 0, 0);
+    expansion_add_products(graph, expansion, dy, dx.inputs[IN_DY_PRODUCTS]);
+    TensorId rows = dx.outputs[OUT_COEFFICIENTS] = floats_per_channel(graph, x, COEFFICIENT_ROWS);
+    dx.epilogue.shape = graph_shape(graph, x);
+    make_only_coefficients(&dx, &coefficients_op);
+    graph_append(graph, dx);
+    expansion_add_gradients(graph, expansion, dy, row_of(graph, rows, x, DY_FACTORS), row_of(graph, rows, x, X_FACTORS),
+                            row_of(graph, rows, x, OFFSETS));
+}
+
 /* The pass needs somewhere to put both, even if one of the two parameters is frozen. */
 static TensorId gradient_or_scratch(Graph *graph, TensorId parameter) {
     TensorId stored = graph_parameter_gradient(graph, parameter);
@@ -267,6 +280,11 @@ static void gradient(Graph *graph, Op *op, TensorId dy) {
     dx.inputs[IN_DY_SUMS] = gradient_or_scratch(graph, op->inputs[IN_SHIFT]);
     dx.inputs[IN_DY_PRODUCTS] = floats_per_channel(graph, x, 1);
     dx.outputs[OUT_SCALE_GRADIENT] = gradient_or_scratch(graph, op->inputs[IN_SCALE]);
+    Expansion expansion;
+    if (!graph_joint_rows(graph) && expansion_find(graph, x, &expansion)) {
+        add_gradient_to_expansion(graph, &expansion, dx);
+        return;
+    }
     graph_sum_whole_batch(graph, dy, dx.inputs[IN_DY_SUMS], dx.inputs[IN_DY_PRODUCTS], x);
     if (graph_keeps_linear_terms(graph, x)) add_gradient_in_two_parts(graph, op, dx);
     else graph_add_gradient(graph, x, graph_make(graph, dx, graph_image(graph, x)));

@@ -1,9 +1,8 @@
 /* A convolution is three operations on the same Conv: y from x, dx from dy, and the weights' gradient from both. A
  * depthwise one has kernels of its own, and makes both gradients in one operation. */
-#include "cu/conv/conv.h"
+#include "nn/layers/conv.h"
 
 #include "cu/depthwise.h"
-#include "nn/layers/layer.h"
 
 #include <math.h>
 
@@ -46,9 +45,6 @@ static bool resolve(Model *model, Layer *layer, Error *error) {
     return true;
 }
 
-enum { IMAGES, FILTERS }; /* the inputs of the convolution and of its data gradient */
-enum { X, DY };           /* those of the weight gradient */
-
 static ConvArgs args_of(const Binding *binding, const Op *op) {
     return (ConvArgs){.in = bound(binding, op->inputs[IMAGES]),
                       .weights = bound(binding, op->inputs[FILTERS]),
@@ -87,22 +83,24 @@ static bool takes_prologue(const Graph *graph, const Op *op, int port, const OpP
     return has_kernels && port == X && !prologue->partner && conv_gains_from_prologue(op->attributes);
 }
 
-static const OpType dx_op = {"conv dx", .inputs = {[IMAGES] = "dy", [FILTERS] = "weight"}, .lower = lower_dx};
-static const OpType dw_op = {"conv dw", .inputs = {[X] = "x", [DY] = "dy"}, .outputs = {"dw"}, .lower = lower_dw,
-                             .takes_prologue = takes_prologue};
+const OpType conv_dx_op = {"conv dx", .inputs = {[IMAGES] = "dy", [FILTERS] = "weight"}, .lower = lower_dx};
+const OpType conv_dw_op = {"conv dw", .inputs = {[X] = "x", [DY] = "dy"}, .outputs = {"dw"}, .lower = lower_dw,
+                           .takes_prologue = takes_prologue};
 
 /* The weights' gradient comes first: it is the last to read x, whose memory can then hold dx. */
 static void gradient(Graph *graph, Op *op, TensorId dy) {
     TensorId x = op->inputs[IMAGES], weight = op->inputs[FILTERS], dw = graph_parameter_gradient(graph, weight);
     if (dw)
         graph_append(
-            graph, (Op){.type = &dw_op, .inputs = {[X] = x, [DY] = dy}, .outputs = {dw}, .attributes = op->attributes});
+            graph,
+            (Op){.type = &conv_dw_op, .inputs = {[X] = x, [DY] = dy}, .outputs = {dw}, .attributes = op->attributes});
     graph_make_gradient(
-        graph, x, (Op){.type = &dx_op, .inputs = {[IMAGES] = dy, [FILTERS] = weight}, .attributes = op->attributes});
+        graph, x,
+        (Op){.type = &conv_dx_op, .inputs = {[IMAGES] = dy, [FILTERS] = weight}, .attributes = op->attributes});
 }
 
-static const OpType conv_op = {"conv", .inputs = {[IMAGES] = "x", [FILTERS] = "weight"}, .lower = lower_forward,
-                               .gradient = gradient, .takes_prologue = takes_prologue};
+const OpType conv_op = {"conv", .inputs = {[IMAGES] = "x", [FILTERS] = "weight"}, .lower = lower_forward,
+                        .gradient = gradient, .takes_prologue = takes_prologue};
 
 static void lower_depthwise(LaunchList *list, const Binding *binding, const Op *op) {
     const Conv *conv = op->attributes;

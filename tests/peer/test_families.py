@@ -52,9 +52,20 @@ def test_training(ringtrain: Ringtrain, family: str, workers: int, variant: str)
     assert got.final_loss == pytest.approx(want.final_loss, rel=1e-4)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
+def test_training_with_folded_batchnorm(ringtrain: Ringtrain) -> None:
+    network, samples = seasoned("expansion", 19, 10, 10)
+    recipe = Recipe(batch_size=12, steps=2, lr=0.05, weight_decay=0.05)
+    got = ringtrain.train(network, samples, recipe)
+    want = reference.train(network, samples, recipe, device=ringtrain.torch_device)
+    assert_within(errors(state_of(network), got.state, want.state), 0.005)
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "expansion"])
 def test_bf16_gradients(ringtrain: Ringtrain, family: str) -> None:
     """As in test_bf16.py. A tensor of a few values is too small a sample, so it may be as far off as a typical one."""
+    if family == "expansion" and not ringtrain.on_gpu:
+        pytest.skip("too slow without a GPU")
     network, samples = seasoned(family, 32, 2, 1000)
     start, recipe = state_of(network), Recipe(batch_size=32, steps=1, lr=64, weight_decay=1e-3)
     exact = reference.train(network, samples, recipe, dtype=torch.float32, device=ringtrain.torch_device)
