@@ -197,6 +197,7 @@ static Layout lay_out(Target target, const Work *work, int columns) {
     if (layout.stages < 2) return layout;
     layout.warp_units = layout.stages * step.stage_units + step.staging_units;
     layout.resident = (int)larger(smaller(SM_REGISTERS / (32 * WARPS * step.registers), 4), 1);
+    layout.resident = resident_blocks(target, layout.resident, layout.warp_units * WARPS * UNIT_BYTES);
     layout.strips =
         work->backward ? divide_up(work->x.w, (int64_t)columns * work->window.stride_w) : divide_up(work->y.w, columns);
 

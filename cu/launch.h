@@ -17,7 +17,15 @@ typedef enum { TIER_CPU, TIER_PORTABLE, TIER_MMA, TIER_HOPPER } Tier;
 typedef struct {
     Tier tier;
     int sm_count;
+    int sm_shared_kib; /* the shared memory of one SM. 0 if unknown, which counts as enough */
 } Target;
+
+/* How many of `wanted` blocks with that much shared memory fit an SM together. Each takes another KiB for the system.
+ */
+static inline int resident_blocks(Target target, int wanted, int64_t shared_bytes) {
+    if (!target.sm_shared_kib) return wanted;
+    return (int)larger(smaller(wanted, target.sm_shared_kib / (divide_up(shared_bytes, 1024) + 1)), 1);
+}
 
 typedef struct {
     const char *name;

@@ -64,6 +64,7 @@ static StemTile forward_tile(const ConvArgs *args) {
 bool conv_forward_stem(LaunchList *list, const ConvArgs *args) {
     if (!is_stem(&args->conv)) return false;
     StemTile tile = forward_tile(args);
+    tile.resident = resident_blocks(list->target, tile.resident, forward_bytes(args->conv.window, tile));
     int blocks = block_count(list->target, args->conv.y, tile);
     EpilogueParts parts = epilogue_divide(list, &args->epilogue, (EpilogueSkills){true, blocks});
     ConvArgs own = {args->in, args->weights, args->conv, parts.own};
@@ -91,6 +92,8 @@ bool conv_weight_gradient_stem(LaunchList *list, const ConvWeightsArgs *args) {
     const Conv *conv = &args->conv;
     if (!is_stem(conv)) return false;
     StemTile tile = gradient_tile(conv);
+    tile.resident =
+        resident_blocks(list->target, tile.resident, tile.stages * gradient_stage_bytes(conv->window, tile));
     int warps_c = pairs(conv->window) <= FEW_PAIRS && tile.c > 16 ? 2 : 1;
     int blocks = block_count(list->target, conv->y, tile);
     int count = conv->y.c * conv->window.h * conv->window.w * conv->x.c;

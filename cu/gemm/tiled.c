@@ -14,7 +14,9 @@ static Tier tier_of(const LaunchList *list, const TiledKernel *kernel) {
 
 static Tiling choose(const LaunchList *list, const TiledKernel *kernel, int most_splits) {
     TileWork work = {kernel->m, kernel->n, kernel->k, kernel->problems, most_splits, kernel->unit_m, kernel->unit_n};
-    return tiling_choose(tier_of(list, kernel), list->target.sm_count, &work);
+    Target target = list->target;
+    target.tier = tier_of(list, kernel);
+    return tiling_choose(target, &work);
 }
 
 static Launch *add_kernel(LaunchList *list, const TiledKernel *kernel, Tiling tiling) {

@@ -57,15 +57,22 @@ static double cycles(const TierModel *model, int sm_count, const TileWork *work,
     return total + LAUNCH_CYCLES + 2 * tiling.splits * part_bytes / (sm_count * SM_BYTES_PER_CYCLE);
 }
 
-Tiling tiling_choose(Tier tier, int sm_count, const TileWork *work) {
-    const TierModel *model = tier == TIER_MMA ? &mma_model : &portable_model;
+/* The portable tier keeps its panels in fp32. */
+static TileShape on_card(Target target, TileShape tile) {
+    int64_t value_bytes = precision_bytes(target.tier == TIER_MMA ? PRECISION_BF16 : PRECISION_FP32);
+    tile.resident = resident_blocks(target, tile.resident, value_bytes * tile.stages * (tile.m + tile.n) * tile.k);
+    return tile;
+}
+
+Tiling tiling_choose(Target target, const TileWork *work) {
+    const TierModel *model = target.tier == TIER_MMA ? &mma_model : &portable_model;
     Tiling best = {0};
     double least = INFINITY;
-    for (const TileShape *tile = tile_shapes(tier); tile->m; tile++) {
+    for (const TileShape *tile = tile_shapes(target.tier); tile->m; tile++) {
         if (work->unit_m % tile->m || work->unit_n % tile->n) continue;
         int64_t most_splits = smaller(work->most_splits, divide_up(work->k, tile->k));
-        for (Tiling tiling = {*tile, 1}; tiling.splits <= most_splits; tiling.splits++) {
-            double estimate = cycles(model, sm_count, work, tiling);
+        for (Tiling tiling = {on_card(target, *tile), 1}; tiling.splits <= most_splits; tiling.splits++) {
+            double estimate = cycles(model, target.sm_count, work, tiling);
             if (estimate < least) least = estimate, best = tiling;
         }
     }

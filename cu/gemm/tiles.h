@@ -25,5 +25,6 @@ typedef struct {
 /* All of a tier's, ended by an empty one. */
 const TileShape *tile_shapes(Tier tier);
 
-/* The tiling that a small model of the card expects to be fastest. `tier` is TIER_PORTABLE or TIER_MMA. */
-Tiling tiling_choose(Tier tier, int sm_count, const TileWork *work);
+/* The tiling that a small model of the card expects to be fastest. The tier is TIER_PORTABLE or TIER_MMA.
+ * Its `resident` is what the card's shared memory allows. */
+Tiling tiling_choose(Target target, const TileWork *work);

@@ -126,7 +126,7 @@ static double image_error(const Workload *workload, void *const tensors[TENSOR_R
     int64_t count = shape_values(workload_operand(&one, one.result).shape);
     float *got = reference_alloc(count, sizeof *got);
     reference_load(got, copies[one.result], one.precision, 0, count);
-    LaunchList list = {.target = {TIER_CPU, 1}};
+    LaunchList list = {.target = {TIER_CPU, .sm_count = 1}};
     workload_launch(&list, &one, copies);
     list.items[0].reference(list.items[0].args);
 

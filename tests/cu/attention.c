@@ -160,11 +160,11 @@ static const Family attention_backward_family = {"attention_backward", COUNT_OF(
     SHIM_PORTABLE(family)                                                                                              \
     SHIM_TESTS(family, mma, TIER_MMA)                                                                                  \
     TEST(family##_hopper_branches_in_shim) {                                                                           \
-        check_branches_in_shim(&family##_family, (Target){TIER_HOPPER, 2}, 3e7);                                       \
+        check_branches_in_shim(&family##_family, (Target){TIER_HOPPER, .sm_count = 2}, 3e7);                           \
     }                                                                                                                  \
     SLOW_TEST(family##_hopper_small_cases_in_shim) {                                                                   \
-        check_in_shim(&family##_family, (Target){TIER_HOPPER, 1}, 6e7);                                                \
-        check_in_shim(&family##_family, (Target){TIER_HOPPER, 3}, 6e7);                                                \
+        check_in_shim(&family##_family, (Target){TIER_HOPPER, .sm_count = 1}, 6e7);                                    \
+        check_in_shim(&family##_family, (Target){TIER_HOPPER, .sm_count = 3}, 6e7);                                    \
     }
 
 ATTENTION_TESTS(attention_forward)

@@ -48,7 +48,8 @@ static void add_words(Candidate *candidate, const char *name) {
 
 static Candidate describe(const Family *family, Variant variant, const Backend *backend) {
     Candidate candidate = {.variant = variant};
-    LaunchList list = {.target = {backend->target.tier, variant.sm_count}}, reference = {.target = {TIER_CPU, 1}};
+    LaunchList list = {.target = {backend->target.tier, .sm_count = variant.sm_count}},
+               reference = {.target = {TIER_CPU, .sm_count = 1}};
     Trial trial = {.precision = variant.precision, .list = &list};
     trial_lay_out(&trial, family, variant.index);
     for (int i = 0; i < list.count; i++) add_constants(&candidate, &list.items[i]);

@@ -69,7 +69,7 @@ static void check_on_device(const Family *family, const char *name, Tier tier, b
     device_enter(device);
     stream = stream_create(false);
 
-    int failures = count_on_device(family, (Target){tier, device->target.sm_count}, thorough);
+    int failures = count_on_device(family, (Target){tier, .sm_count = device->target.sm_count}, thorough);
     if (failures) FAIL("%d cases differ from the reference", failures);
     CU(cuStreamDestroy(stream));
     devices_close(&devices);
@@ -100,7 +100,7 @@ static void compile(LaunchList *list) {
 }
 
 void check_compiles(const Family *family, Tier tier, bool every_case) {
-    LaunchList list = {.target = {tier, MANY_SMS}};
+    LaunchList list = {.target = {tier, .sm_count = MANY_SMS}};
     int count = 0;
     Variant *variants = every_case ? NULL : cover_branches(family, &(Backend){.target = list.target}, &count);
     for (int i = 0; i < count; i++) plan_only(family, variants[i].index, variants[i].precision, &list);
@@ -125,7 +125,7 @@ TEST(the_first_case_of_each_memory_bound_family_compiles) {
                                 &muon_family,
                                 &view_family,
                                 &set_step_family};
-    LaunchList list = {.target = {TIER_PORTABLE, MANY_SMS}};
+    LaunchList list = {.target = {TIER_PORTABLE, .sm_count = MANY_SMS}};
     for (int i = 0; i < COUNT_OF(families); i++) plan_only(families[i], 0, PRECISION_BF16, &list);
     compile(&list);
 }

@@ -77,7 +77,7 @@ static size_t block_bytes(const Family *family, Variant variant, Tier tier) {
 
 /* Writes what a case starts with to `start`, and what the reference makes of that to `want`. */
 static void run_reference(const Family *family, const Case *planned, char *start, char *want) {
-    LaunchList list = {.target = {TIER_CPU, 1}};
+    LaunchList list = {.target = {TIER_CPU, .sm_count = 1}};
     Trial trial = {.precision = planned->trial.precision, .list = &list, .base = want, .block = start};
     memset(start, POISON, planned->trial.used_bytes);
     trial_lay_out(&trial, family, planned->variant.index);
@@ -171,7 +171,7 @@ static bool run_naive(const LaunchList *launches, Span span, char *memory, char 
 
 void check_reference(const Family *family) {
     naive_family = family;
-    Backend naive = {{TIER_CPU, 1}, MOST_NAIVE_FLOPS, 1, host_allocate, NULL, run_naive, host_release};
+    Backend naive = {{TIER_CPU, .sm_count = 1}, MOST_NAIVE_FLOPS, 1, host_allocate, NULL, run_naive, host_release};
     int failures = count_failures(family, &naive);
     if (failures) FAIL("in %d cases the naive reference's value is not the reference's", failures);
 }

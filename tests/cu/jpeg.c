@@ -90,7 +90,7 @@ static void decode_on_host(Photos *photos, Tier tier) {
         jobs[i].out = guarded(out_bytes(photos, &jobs[i]), 1);
     }
     JpegArgs args = {jobs, verdicts, photos->count, photos->channels};
-    LaunchList list = {.target = {tier, 1}};
+    LaunchList list = {.target = {tier, .sm_count = 1}};
     jpeg_launch(&list, &args);
     if (tier == TIER_CPU) jpeg_reference(&args);
     else shim_run(&list);
@@ -243,7 +243,7 @@ SLOW_TEST(jpeg_kernels_compile_for_the_oldest_cards) {
     Error error;
     int architecture = compiler_available(50, &error) ? 50 : 75;
     if (!compiler_available(architecture, &error)) test_skip("no NVRTC");
-    LaunchList list = {.target = {TIER_PORTABLE, 1}};
+    LaunchList list = {.target = {TIER_PORTABLE, .sm_count = 1}};
     jpeg_launch(&list, &(JpegArgs){.count = 1, .channels = 3});
     image_move_launch(&list, &(ImageMoveArgs){.count = 1}, 1);
     CHECK_OK(compiler_check(&list, architecture, NULL, &error), error);

@@ -16,7 +16,7 @@ static void check_stem_fits(Window window, int filters) {
     static float sums[1];
     Shape x = {2, 40, 40, VECTOR};
     Conv conv = {x, window_output_shape(x, window, filters, false), window, 3, filters, 1};
-    LaunchList list = {.target = {TIER_MMA, 1}};
+    LaunchList list = {.target = {TIER_MMA, .sm_count = 1}};
     CHECK(conv_forward_stem(&list, &(ConvArgs){.conv = conv, .epilogue = {conv.y, PRECISION_BF16, .sums = sums}}));
     CHECK(list.items[0].shared_bytes + list.items[0].threads * VECTOR * sizeof(float) <= SHARED_LIMIT_BYTES);
     int next = list.count;
@@ -39,9 +39,23 @@ TEST(every_stem_fits_the_smallest_card) {
 TEST(a_long_sum_with_few_results_is_split_to_fill_the_card) {
     for (Tier tier = TIER_PORTABLE; tier <= TIER_MMA; tier++)
         for (int sm_count = 16; sm_count <= 132; sm_count += 116) {
-            Tiling tiling = tiling_choose(tier, sm_count, &(TileWork){16, 200, 1000000, 1, .most_splits = 512});
+            Tiling tiling = tiling_choose((Target){tier, .sm_count = sm_count},
+                                          &(TileWork){16, 200, 1000000, 1, .most_splits = 512});
             CHECK(divide_up(16, tiling.tile.m) * divide_up(200, tiling.tile.n) * tiling.splits >= sm_count);
-            CHECK_EQUAL(tiling_choose(tier, sm_count, &(TileWork){8192, 8192, 1024, 1, .most_splits = 512}).splits, 1);
+            CHECK_EQUAL(tiling_choose((Target){tier, .sm_count = sm_count},
+                                      &(TileWork){8192, 8192, 1024, 1, .most_splits = 512})
+                            .splits,
+                        1);
+        }
+}
+
+TEST(as_many_blocks_are_counted_on_as_the_shared_memory_holds) {
+    static const int kibs[] = {100, 164, 228};
+    for (int i = 0; i < COUNT_OF(kibs); i++)
+        for (int64_t side = 64; side <= 8192; side *= 2) {
+            TileShape tile =
+                tiling_choose((Target){TIER_MMA, 82, kibs[i]}, &(TileWork){8192, side, 1024, 1, .most_splits = 1}).tile;
+            CHECK(tile.resident * (tile.stages * (tile.m + tile.n) * tile.k * 2 + 1024) <= kibs[i] * 1024);
         }
 }
 
@@ -53,7 +67,7 @@ static TileWork work_for(const TileShape *tile) {
         for (int down = 1; down <= 4; down++)
             for (int across = 1; across <= 4; across++) {
                 TileWork work = {down * tile->m - VECTOR, across * tile->n - VECTOR, k, 1, .most_splits = 1};
-                Tiling chosen = tiling_choose(tested_tier, 1, &work);
+                Tiling chosen = tiling_choose((Target){tested_tier, .sm_count = 1}, &work);
                 if (chosen.tile.m == tile->m && chosen.tile.n == tile->n) return work;
             }
     FAIL("the %dx%d tile is never chosen", tile->m, tile->n);
@@ -80,6 +94,6 @@ SLOW_TEST(every_tile_shape_in_shim) {
     for (tested_tier = TIER_PORTABLE; tested_tier <= TIER_MMA; tested_tier++) {
         Family family = {"tiles", 0, lay_out_tile, NULL};
         for (const TileShape *tile = tile_shapes(tested_tier); tile->m; tile++) family.count += LAYOUTS;
-        check_in_shim(&family, (Target){tested_tier, 1}, 0);
+        check_in_shim(&family, (Target){tested_tier, .sm_count = 1}, 0);
     }
 }

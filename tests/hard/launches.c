@@ -16,7 +16,7 @@ PlanCase plan_case_draw(const Model *model, uint64_t key) {
     int64_t most_rows = smaller(plan_most_rows(model), MOST_ROWS);
     int64_t usual_rows = 1 + (int64_t)(random_draw(key, 1) % (2U << random_draw(key, 2) % 12));
     int32_t rows = (int32_t)(draw >> 5 & 3 ? smaller(usual_rows, most_rows) : most_rows);
-    return (PlanCase){.target = {(Tier)(draw & 3), sm_counts[draw >> 2 & 7]},
+    return (PlanCase){.target = {(Tier)(draw & 3), .sm_count = sm_counts[draw >> 2 & 7]},
                       .spec = {.rows = rows,
                                .tier = (Tier)(draw & 3),
                                .precision = draw >> 7 & 3 ? PRECISION_BF16 : PRECISION_FP32,

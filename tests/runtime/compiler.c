@@ -102,7 +102,7 @@ TEST(trimming_keeps_the_entries_used_last_and_other_files) {
 static LaunchList plan(void) {
     Error error;
     if (!compiler_available(ARCHITECTURE, &error)) test_skip("%s", error.message);
-    LaunchList list = {.target = {TIER_PORTABLE, 1}};
+    LaunchList list = {.target = {TIER_PORTABLE, .sm_count = 1}};
     for (int i = 0; i < 3; i++) {
         set_step_launch(&list, &(SetStepArgs){0});
         DEFINES(&list.items[i], {"VARIANT", i % 2});

@@ -26,15 +26,15 @@ static double most_flops_on(Tier tier) { return tier == TIER_HOPPER ? 1e10 : 6e7
 
 /* Few SMs make the planners choose large tiles and looping blocks; many, small tiles and split sums. */
 void check_small_cases_in_shim(const Family *family, Tier tier) {
-    check_in_shim(family, (Target){tier, tier == TIER_HOPPER ? 2 : 1}, most_flops_on(tier));
-    check_in_shim(family, (Target){tier, 132}, most_flops_on(tier));
+    check_in_shim(family, (Target){tier, .sm_count = tier == TIER_HOPPER ? 2 : 1}, most_flops_on(tier));
+    check_in_shim(family, (Target){tier, .sm_count = 132}, most_flops_on(tier));
 }
 
 void check_drawn_cases_in_shim(const Family *family, Tier tier) {
     static const int sm_counts[] = {1, 2, 3, 8, 16, 60, 114, 132};
     const char *wanted = getenv("RINGTRAIN_TEST_DRAWS");
     int count = wanted ? (int)strtol(wanted, NULL, 10) : 100;
-    Backend shim = open_shim((Target){tier, 1}, most_flops_on(tier) / 4);
+    Backend shim = open_shim((Target){tier, .sm_count = 1}, most_flops_on(tier) / 4);
     Variant *variants = NEW(Variant, (size_t)count);
     for (int i = 0; i < count; i++) {
         Precision precision = tier == TIER_PORTABLE && i % 3 ? PRECISION_FP32 : PRECISION_BF16;
@@ -54,13 +54,13 @@ void check_branches_in_shim(const Family *family, Target target, double most_flo
 
 void check_hopper_case_in_shim(const Family *family, const char *name) {
     setenv("RINGTRAIN_TEST_CASE", name, true);
-    check_in_shim(family, (Target){TIER_HOPPER, 2}, 0);
+    check_in_shim(family, (Target){TIER_HOPPER, .sm_count = 2}, 0);
 }
 
 TEST(stem_kernels_in_shim) {
     setenv("RINGTRAIN_TEST_CASE", "2x30x26 3>64", true);
-    check_in_shim(&conv_forward_family, (Target){TIER_MMA, 1}, 0);
-    check_in_shim(&conv_weight_gradient_family, (Target){TIER_MMA, 1}, 0);
+    check_in_shim(&conv_forward_family, (Target){TIER_MMA, .sm_count = 1}, 0);
+    check_in_shim(&conv_weight_gradient_family, (Target){TIER_MMA, .sm_count = 1}, 0);
 }
 
 #define SHIM_DRAWN(family, tier_word, tier)                                                                            \

@@ -20,7 +20,7 @@ void check_drawn_cases_in_shim(const Family *family, Tier tier);
 
 #define SHIM_TESTS(family, tier_word, tier)                                                                            \
     TEST(family##_##tier_word##_branches_in_shim) {                                                                    \
-        check_branches_in_shim(&family##_family, (Target){tier, (tier) == TIER_HOPPER ? 2 : 1}, 0);                    \
+        check_branches_in_shim(&family##_family, (Target){tier, .sm_count = (tier) == TIER_HOPPER ? 2 : 1}, 0);        \
     }                                                                                                                  \
     SLOW_TEST(family##_##tier_word##_small_cases_in_shim) { check_small_cases_in_shim(&family##_family, tier); }
 
