@@ -39,7 +39,7 @@ def seasoned(family: str, count: int, classes: int, outputs: int) -> tuple[Netwo
 @pytest.mark.parametrize("family", FAMILIES)
 def test_training(ringtrain: Ringtrain, family: str, workers: int, variant: str) -> None:
     """The last batch is short, and on three workers one shard is empty. The decay moves the shifts whose gradient a
-    later BatchNorm cancels."""
+    later BatchNorm cancels. Where a ReLU's input is within rounding of 0, PyTorch's own fp32 is further off too."""
     network, samples = seasoned(family, 19, 10, 10)
     freeze, flags = FROZEN[family] if variant == "frozen" else "", ["--no-fusion"] if variant == "unfused" else []
     recipe = Recipe(batch_size=12 // workers, steps=2, lr=0.05, weight_decay=0.05, freeze=freeze)
@@ -48,7 +48,9 @@ def test_training(ringtrain: Ringtrain, family: str, workers: int, variant: str)
     start = state_of(network)
     moved = [name for name in start if not torch.equal(start[name], want.state[name].float())]
     assert all(torch.equal(start[name], got.state[name]) for name in start if name not in moved)
-    assert_within({name: error for name, error in errors(start, got.state, want.state).items() if name in moved}, 0.005)
+    single = reference.train(network, samples, recipe, workers, dtype=torch.float32)
+    ours, theirs = errors(start, got.state, want.state), errors(start, single.state, want.state)
+    assert_within({name: ours[name] for name in moved}, {name: max(0.005, 3 * theirs[name]) for name in moved})
     assert got.final_loss == pytest.approx(want.final_loss, rel=1e-4)
 
 
