@@ -55,8 +55,7 @@ static void forward_image(const void *context, int image, float *y) {
     visit_image(args->x_shape, pass->in, args->window, pass->filter, args->epilogue.shape, y, add_to_y);
 }
 
-void depthwise_forward_reference(const void *untyped) {
-    const DepthwiseArgs *args = untyped;
+static void run_forward(const DepthwiseArgs *args) {
     Pass pass = {args, image_floats(args->x_shape), load_filter(args->weights, args->window, &args->epilogue)};
     epilogue_run(&args->epilogue, forward_image, &pass);
     free(pass.filter), free(pass.in);
@@ -85,8 +84,7 @@ static void weight_gradient(const DepthwiseGradientArgs *args, float *dy) {
     free(part), free(x);
 }
 
-void depthwise_backward_reference(const void *untyped) {
-    const DepthwiseGradientArgs *args = untyped;
+static void run_backward(const DepthwiseGradientArgs *args) {
     Pass pass = {args, image_floats(args->y_shape), NULL};
     if (args->x) weight_gradient(args, pass.in);
     if (args->weights) {
@@ -95,6 +93,9 @@ void depthwise_backward_reference(const void *untyped) {
     }
     free(pass.filter), free(pass.in);
 }
+
+void depthwise_forward_reference(const void *args) { run_forward(args); }
+void depthwise_backward_reference(const void *args) { run_backward(args); }
 
 enum {
     WARPS = 4,
