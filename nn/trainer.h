@@ -57,15 +57,15 @@ typedef struct {
     int32_t global_batch, epochs;
     int64_t steps, first_step; /* first_step is not 0 in a resumed run */
     int32_t shares[MAX_DEVICES];
-    bool batchnorm;           /* the model has it, and its groups are the shares */
-    bool sync_batchnorm;      /* or else one group of all workers' images */
-    const char *exchange;     /* such as "ring over peer copies" */
-    Renewal renewal;          /* of the last layer of `init` */
-    int32_t dropped_samples;  /* from each epoch, with its last batch */
-    size_t device_bytes;      /* of the worker that needs most */
-    CachePlan caches[SPLITS]; /* all zero for a split that has none */
-    int feature_layer;        /* the last of the layers that ran only once, or 0 */
-    double feature_seconds;
+    bool batchnorm;                            /* the model has it, and its groups are the shares */
+    bool sync_batchnorm;                       /* or else one group of all workers' images */
+    const char *exchange;                      /* such as "ring over peer copies" */
+    Renewal renewal;                           /* of the last layer of `init` */
+    int32_t dropped_samples;                   /* from each epoch, with its last batch */
+    size_t device_bytes;                       /* of the worker that needs most */
+    CachePlan caches[SPLITS];                  /* all zero for a split that has none */
+    int feature_layer;                         /* the last of the layers that ran only once, or 0 */
+    double feature_seconds, whitening_seconds; /* the parts of training that come before step one */
 } TrainFacts;
 
 typedef struct {
@@ -77,7 +77,7 @@ typedef struct {
     uint64_t replica_checksums[MAX_DEVICES];
     size_t peak_device_bytes;
     double driver_calls_per_step;        /* of one worker */
-    double seconds;                      /* of trainer_run() */
+    double seconds;                      /* of trainer_run(), and of those two parts */
     double input_seconds;                /* for how many of them the worst-fed worker waited for its images */
     double read_seconds, decode_seconds; /* the parts of that for the disk and for decoders; the rest is for uploads */
     int64_t steps;                       /* done so far, earlier runs included */

@@ -193,6 +193,6 @@ bool trainer_run(Trainer *trainer, TrainResult *result, Error *error) {
     result->input_seconds = longest_wait(&trainer->replicas, loader_waited_seconds);
     result->read_seconds = longest_wait(&trainer->replicas, loader_read_wait_seconds);
     result->decode_seconds = longest_wait(&trainer->replicas, loader_decode_wait_seconds);
-    result->seconds = provider->now() - started;
+    result->seconds = provider->now() - started + trainer->facts.feature_seconds + trainer->facts.whitening_seconds;
     return true;
 }

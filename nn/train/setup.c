@@ -125,7 +125,9 @@ static bool fill_snapshot(Trainer *trainer, const Origin *origin, Snapshot *snap
     if (!from.count) from = (ClassNames){file->class_names, file->class_count};
     if (!origin->open) {
         snapshot_draw(snapshot, seed, 0);
+        double started = provider->now();
         snapshot_whiten(snapshot, &trainer->dataset->train, &trainer->schedule.recipe.normalization);
+        trainer->facts.whitening_seconds = provider->now() - started;
     } else if (!weights_load_for(file, from, to, seed, snapshot, &trainer->facts.renewal, error)) {
         return false;
     }
