@@ -19,6 +19,14 @@ static int attribute_of(CUdevice card, unsigned attribute) {
     return value;
 }
 
+/* From NVIDIA's table of compute capabilities. The cards for data centres have the most. */
+static int sm_shared_kib(int architecture) {
+    if (architecture >= 90 && architecture < 120) return 228;
+    if (architecture == 80 || architecture == 87) return 164;
+    if (architecture > 80) return 100;
+    return architecture == 52 || architecture == 61 || architecture == 70 ? 96 : 64;
+}
+
 void cards_list(DeviceSet *cards) {
     CU(cuDeviceGetCount(&cards->count));
     if (cards->count > MAX_DEVICES) cards->count = MAX_DEVICES;
@@ -32,6 +40,7 @@ void cards_list(DeviceSet *cards) {
         card->target.sm_count = attribute_of(card->card, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
         card->architecture = 10 * attribute_of(card->card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                              attribute_of(card->card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+        card->target.sm_shared_kib = sm_shared_kib(card->architecture);
     }
 }
 
