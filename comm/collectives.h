@@ -46,6 +46,7 @@ typedef struct {
     size_t largest_bytes[COLLECTIVE_KINDS]; /* 0 for a collective that is never run */
     TransportChoice transport;
     Ordering ordering;
+    bool overlapped;     /* the collectives will run beside other kernels */
     Precision precision; /* of the buffers that are summed */
     size_t piece_bytes;  /* the most that one copy moves. 0: the default */
 

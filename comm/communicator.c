@@ -63,6 +63,10 @@ static bool read_ordering(const CommunicatorSpec *spec, Ordering *ordering, Erro
     return true;
 }
 
+/* A kernel that waits for PCIe slows the kernels beside it, which a copy engine does not, and timing it alone cannot
+ * show that. So where large buffers overlap other work, the way through the host is left to the copies. */
+enum { MOST_OVERLAPPED_STAGED_BYTES = 2 << 20 };
+
 /* The mesh follows the pipes: if one of them goes through the host, a mapping is missing, faulty or slow. */
 static bool open_mesh(Communicator *communicator, const CommunicatorSpec *spec, Error *error) {
     size_t largest_bytes = 0;
@@ -71,8 +75,8 @@ static bool open_mesh(Communicator *communicator, const CommunicatorSpec *spec, 
     if (!largest_bytes || spec->ordering == ORDERED_BY_HOST || !mesh_is_possible(communicator->devices)) return true;
 
     Mesh wanted = {.world = communicator->world, .staged = uses(communicator, VIA_HOST), .precision = spec->precision};
-    if (wanted.staged && spec->ordering != ORDERED_BY_GPU && largest_bytes > MOST_STAGED_BYTES)
-        largest_bytes = MOST_STAGED_BYTES;
+    bool would_slow_others = wanted.staged && spec->overlapped && largest_bytes > MOST_OVERLAPPED_STAGED_BYTES;
+    if (would_slow_others && spec->ordering != ORDERED_BY_GPU) return true;
     if (!wanted.staged && !mesh_map(communicator->devices)) return true;
     communicator->mesh = mesh_create(&wanted, largest_bytes, error);
     communicator->checked = communicator->mesh && communicator->mesh->checked;

@@ -18,10 +18,6 @@ typedef struct StagedGather StagedGather;
 /* Buffers of up to 8 KiB, 32 KiB and so on to 8 MiB. The last class also takes all that are larger. */
 enum { SMALLEST_CLASS_BYTES = 8 << 10, CLASS_RATIO = 4, SIZE_CLASSES = 6 };
 
-/* A kernel that waits for PCIe slows the kernels beside it, which a copy engine does not, and timing it alone cannot
- * show that. So through the host, larger buffers are left to the copies unless kernels were asked for. */
-enum { MOST_STAGED_BYTES = 2 << 20 };
-
 struct Communicator {
     const DeviceSet *devices;
     Rank ranks[MAX_DEVICES];                         /* zeroed where the device is remote */

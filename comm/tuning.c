@@ -79,17 +79,12 @@ static bool has_links(const Mesh *mesh) {
 
 bool choose_orderings(Communicator *communicator, const CommunicatorSpec *spec, Error *error) {
     const Mesh *mesh = communicator->mesh;
-    if (!mesh || spec->ordering != ORDERED_BY_FASTEST) return true;
-    for (Collective collective = 0; mesh->staged && collective < COLLECTIVE_KINDS; collective++)
-        for (int size = size_class(MOST_STAGED_BYTES) + 1; size < SIZE_CLASSES; size++)
-            communicator->copies_win[collective][size] = true;
-    if (!has_links(mesh)) return true;
+    if (!mesh || !has_links(mesh) || spec->ordering != ORDERED_BY_FASTEST) return true;
 
     const size_t *largest = spec->largest_bytes;
     int64_t two_shot_bytes = larger((int64_t)largest[ALL_REDUCE_TWO_SHOT],
                                     larger((int64_t)largest[REDUCE_SCATTER], (int64_t)largest[ALL_GATHER]));
-    int64_t most_bytes =
-        mesh->staged ? MOST_STAGED_BYTES : (int64_t)(SMALLEST_CLASS_BYTES * pow(CLASS_RATIO, SIZE_CLASSES - 1));
+    int64_t most_bytes = (int64_t)(SMALLEST_CLASS_BYTES * pow(CLASS_RATIO, SIZE_CLASSES - 1));
     size_t bytes = (size_t)smaller(most_bytes, larger(two_shot_bytes, (int64_t)largest[ALL_REDUCE_ONE_SHOT]));
 
     const DeviceSet *devices = communicator->devices;
@@ -104,8 +99,7 @@ bool choose_orderings(Communicator *communicator, const CommunicatorSpec *spec, 
     }
     if (allocated) {
         mesh_register(communicator->mesh, arrays, bytes);
-        time_collectives(&trial, (size_t)smaller(two_shot_bytes, most_bytes),
-                         (size_t)smaller((int64_t)largest[ALL_REDUCE_ONE_SHOT], most_bytes));
+        time_collectives(&trial, (size_t)two_shot_bytes, largest[ALL_REDUCE_ONE_SHOT]);
         mesh_unregister_all(communicator->mesh);
     }
     for (int rank = 0; rank < devices->count; rank++) {

@@ -55,8 +55,10 @@ Communicator *connect_nets(const DeviceSet *devices, Net *const *nets, const Exc
     Span own = devices_own(devices);
     CUstream streams[MAX_DEVICES] = {0};
     for (int rank = own.first; rank < own.end; rank++) streams[rank] = nets[rank]->stream;
-    CommunicatorSpec spec = {
-        .transport = options->transport, .piece_bytes = options->piece_bytes, .in_line_streams = streams};
+    CommunicatorSpec spec = {.transport = options->transport,
+                             .overlapped = true,
+                             .piece_bytes = options->piece_bytes,
+                             .in_line_streams = streams};
     expect_collectives(nets[own.first], &spec);
     Communicator *communicator = communicator_create(devices, &spec, error);
     if (communicator) register_buffers(communicator, nets, own);
