@@ -186,10 +186,14 @@ def test_every_unsupported_operator_is_listed(ringtrain: Ringtrain) -> None:
 
 def compare_export(ringtrain: Ringtrain, model: str) -> None:
     """One step moves BatchNorm's statistics, and noise moves the biases and scales off their first values."""
-    samples = Samples.draw(3, input_shape(built_in(model)), 3)
+    channels, height, width = input_shape(built_in(model))
+    if not ringtrain.on_gpu:
+        height, width = min(height, 64), min(width, 64)
+    samples = Samples.draw(3, (channels, height, width), 3)
+    named = ["--model", model, "--image-size", f"{height}x{width}"]
     data, saved = samples.write_npz(ringtrain.folder / "data.npz"), ringtrain.folder / "saved.safetensors"
     step = ["--batch-size", "3", "--steps", "1", "--lr", "0", "--no-eval", "--augment", "none"]
-    ringtrain.run("train", "--model", model, "--data", data, "--save", saved, *step)
+    ringtrain.run("train", *named, "--data", data, "--save", saved, *step)
     state = load_file(saved)
     for name, tensor in state.items():
         if "running" in name:
@@ -198,7 +202,7 @@ def compare_export(ringtrain: Ringtrain, model: str) -> None:
             tensor += 0.05 * torch.randn_like(tensor)
     foreign, path = ringtrain.folder / "foreign.safetensors", ringtrain.folder / "net.onnx"
     save_file(state, foreign)
-    flags = ["--model", model, "--weights", str(foreign), *NORMALIZATION]
+    flags = [*named, "--weights", str(foreign), *NORMALIZATION]
     ringtrain.export(*flags, path)
 
     onnx.checker.check_model(path, full_check=True)
