@@ -7,6 +7,7 @@
 #include "cli/report/banner.h"
 #include "cli/report/table.h"
 #include "cli/saved.h"
+#include "nn/import.h"
 #include "nn/onnx/onnx.h"
 #include "nn/weights.h"
 
@@ -18,7 +19,7 @@ typedef struct {
 static const OptionUse options[] = {
     USE(weights_options, Settings, saved),
     USE(model_options, Settings, saved.job),
-    USE(pass_options, Settings, saved.job, .without = "batch-size|precision"),
+    USE(pass_options, Settings, saved.job, .without = "batch-size|precision|tta"),
     USE(output_options, Settings, output, .without = "csv"),
     {0},
 };
@@ -30,14 +31,6 @@ static bool check_operand(const Invocation *invocation, const SavedFlags *flags,
         (flags->job.model && file_is_same(path, flags->job.model)))
         return fail(error, "%s is also what is read; give another name", path);
     return file_check_writable(path, error);
-}
-
-/* All, or those before the last layer if that is a classifier and the file has nothing of it. */
-static int parameters_held(const WeightsFile *file, const Model *model) {
-    const Layer *last = &model->layers[model->layer_count - 1];
-    for (int i = last->first_parameter; i < model->parameter_count; i++)
-        if (weights_file_find(file, model->parameters[i].name, "")) return model->parameter_count;
-    return last->first_parameter ? last->first_parameter : model->parameter_count;
 }
 
 static void print_result(const Job *job, int last_layer, const char *path) {
@@ -61,7 +54,7 @@ static void print_result(const Job *job, int last_layer, const char *path) {
 /* Weights without a classifier end at the layer that it would read. */
 static bool write_file(const Job *job, Snapshot *snapshot, const char *path, Error *error) {
     const Model *model = &job->model;
-    int loaded = parameters_held(&job->weights, model);
+    int loaded = import_parameters_held(&job->weights, model);
     bool whole = loaded == model->parameter_count;
     Safetensors usage = {0};
     weights_file_describe_usage(&usage, &job->weights, job_data_request(job).fit);

@@ -173,3 +173,10 @@ bool import_adapt(WeightsFile *file, const Model *model, Error *error) {
         if (!strcmp(layer_type_name(&model->layers[parameter->layer]), "position")) adapt_table(file, model, parameter);
     return true;
 }
+
+int import_parameters_held(const WeightsFile *file, const Model *model) {
+    const Layer *last = &model->layers[model->layer_count - 1];
+    for (int i = last->first_parameter; i < model->parameter_count; i++)
+        if (weights_file_find(file, model->parameters[i].name, "")) return model->parameter_count;
+    return last->first_parameter ? last->first_parameter : model->parameter_count;
+}

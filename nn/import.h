@@ -13,3 +13,6 @@ bool import_open(const char *path, Extent size, WeightsFile *file, Error *error)
 /* Makes the file's tensors suit a resolved model, where the difference is only a wrapper's prefix such as "model.", or
  * a position table for another image size. */
 bool import_adapt(WeightsFile *file, const Model *model, Error *error);
+
+/* How many of the model's parameters the file is for: all, or those before the last layer if it has nothing of that. */
+int import_parameters_held(const WeightsFile *file, const Model *model);

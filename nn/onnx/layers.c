@@ -70,8 +70,17 @@ static void add_pair(Draft *layer, const char *key, const int64_t *pair, int64_t
     if (pair[0] != pair[1]) PHRASE_ADD(layer->keys, "", "x%lld", (long long)pair[1]);
 }
 
+/* The exporter gives a layer without a bias one of zeros, which is no parameter and must not be trained. */
+static bool is_filler(const Constant *bias) {
+    const char *ending = bias->name ? strrchr(bias->name, '.') : NULL;
+    bool zeros = !ending || strcmp(ending, ".bias") != 0;
+    for (int64_t i = sizes_values(&bias->shape); zeros && i--;) zeros = constant_at(bias, i) == 0;
+    return zeros;
+}
+
 static bool add_bias(Import *import, Draft *layer, const Constant *weight, const Constant *bias) {
     layer->multiplies = true;
+    if (bias && sizes_values(&bias->shape) == layer->shape.c && is_filler(bias)) bias = NULL;
     draft_name_after(import, layer, weight);
     draft_name_after(import, layer, bias);
     return !bias || draft_add_tensor(import, layer, ".bias", (Sizes){1, {layer->shape.c}}, bias);

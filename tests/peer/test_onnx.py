@@ -93,7 +93,7 @@ ZOO = [
     ("torchvision/alexnet", 224),
     ("torchvision/squeezenet1_1", 64),
     ("torchvision/googlenet", 64),
-    ("torchvision/inception_v3", 80),
+    ("torchvision/inception_v3", 112),
     ("torchvision/resnet50", 64),
     ("torchvision/regnet_y_400mf", 64),
     ("torchvision/mnasnet0_5", 64),
@@ -164,7 +164,7 @@ def small_convnext() -> Any:
 def test_an_import_trains_with_pytorchs_gradients(ringtrain: Ringtrain, make: Callable[[], nn.Module]) -> None:
     samples = Samples.draw(8, (3, 32, 32), CLASSES)
     inputs = samples.inputs(torch.zeros(1))
-    network = enliven(make(), inputs)
+    network = enliven(make(), torch.randn_like(inputs))
     path = export(network, inputs, ringtrain.folder / "net.onnx", "unoptimized")
     recipe = Recipe(batch_size=8, steps=1, lr=0.1)
     data, saved = samples.write_npz(ringtrain.folder / "data.npz"), ringtrain.folder / "saved.safetensors"
@@ -172,9 +172,10 @@ def test_an_import_trains_with_pytorchs_gradients(ringtrain: Ringtrain, make: Ca
     ringtrain.run("train", "--model", path, "--data", data, "--save", saved, *flags)
 
     want, state = train(network, samples, recipe).state, load_file(saved)
+    assert state.keys() == network.state_dict().keys()
     assert_within(errors(state_of(network), {name: state[name] for name in want}, want), 0.01)
     path.unlink()
-    assert ringtrain.run("eval", "--weights", saved, "--data", data)["samples"] == 8
+    assert ringtrain.run("eval", "--weights", saved, "--data", data, "--score", "all")["samples"] == 8
 
 
 def test_every_unsupported_operator_is_listed(ringtrain: Ringtrain) -> None:
@@ -207,7 +208,7 @@ def compare_export(ringtrain: Ringtrain, model: str) -> None:
 
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
-    want = ringtrain.probabilities(samples.write_pngs(ringtrain.folder), 3, *flags)
+    want = ringtrain.probabilities(samples.write_pngs(ringtrain.folder), 3, "--tta=no", *flags)
     images = (samples.pixels / 255).numpy()
     for batch in (1, 3):
         got = torch.from_numpy(session.run(["logits"], {"images": images[:batch]})[0]).softmax(1)
