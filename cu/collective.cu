@@ -17,6 +17,13 @@ constexpr uint32_t THREADS = COLLECTIVE_THREADS;
 #define SLIM_KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
 #endif
 
+// Lets a kernel index its arguments where they lie. Cards before Volta copy them to local memory first.
+#if __CUDA_ARCH__ >= 700
+#define INDEXED_ARGS __grid_constant__
+#else
+#define INDEXED_ARGS
+#endif
+
 INLINE uint32_t plus(uint32_t a, uint32_t b) {
     if (BF16) return pack_bf16(low_bf16(a) + low_bf16(b), high_bf16(a) + high_bf16(b));
     return __float_as_uint(__uint_as_float(a) + __uint_as_float(b));
@@ -78,7 +85,7 @@ SLIM_KERNEL collective_sum(const SumArgs args) {
     if (CHECKED) add_checksum(args.checksum, checksum);
 }
 
-SLIM_KERNEL collective_checksum(const __grid_constant__ PartChecksumArgs args) {
+SLIM_KERNEL collective_checksum(const INDEXED_ARGS PartChecksumArgs args) {
     grid_dependency_wait();
     uint32_t thread = blockIdx.x * THREADS + threadIdx.x;
 #pragma unroll 1
@@ -107,7 +114,7 @@ INLINE void meet_peers(const Peers &peers, uint32_t row, uint32_t round) {
     __syncthreads();
 }
 
-SLIM_KERNEL collective_barrier(const __grid_constant__ Peers peers) {
+SLIM_KERNEL collective_barrier(const INDEXED_ARGS Peers peers) {
     grid_dependency_wait();
     meet_peers(peers, BARRIER_ROW, peers.rounds[BARRIER_ROW] + 1);
 }
@@ -131,7 +138,7 @@ INLINE void store_ragged(uint32_t *data, uint32_t first, uint32_t end, uint4 wor
 
 // One meeting is enough, because rounds alternate between two inboxes. To write this inbox again a peer must first get
 // through the next round, which this rank joins only after it has finished reading.
-SLIM_KERNEL collective_one_shot(const __grid_constant__ OneShotArgs args) {
+SLIM_KERNEL collective_one_shot(const INDEXED_ARGS OneShotArgs args) {
     grid_dependency_wait();
     const Peers &peers = args.peers;
     uint32_t round = peers.rounds[blockIdx.x] + 1, first = 4 * (blockIdx.x * THREADS + threadIdx.x);
