@@ -8,6 +8,7 @@
 #include "cli/ranks.h"
 #include "cli/report/banner.h"
 #include "cli/report/figure.h"
+#include "cli/report/input.h"
 #include "comm/ranks/roster.h"
 #include "nn/blocks.h"
 #include "nn/import.h"
@@ -251,6 +252,8 @@ void job_print_banner(const Job *job, FILE *file) {
     if (has_imagenet_weights(job) && !(job->flags->mean.count && job->flags->std.count) && !job->checkpoint.ours)
         banner_line(file, "", "normalised with ImageNet's mean and std, like this model's published weights");
     for (int i = 0; i < dataset->note_count; i++) banner_line(file, "", "%s", dataset->notes[i]);
+    if (!dataset->train.count)
+        input_print_routes(dataset, (CachePlan[SPLITS]){{0}}, &job->devices, file); /* one pass */
 }
 
 void job_warn_if_slow(const Job *job, FILE *file) {

@@ -239,6 +239,21 @@ TEST(jpeg_kernels_equal_libjpeg_on_gpu) {
     check_cases(on_gpu, 1, 26, 100);
 }
 
+/* Files of several megabytes, whose pieces are long. */
+static void check_large(Decoder *decoder) {
+    Photos photos = {.channels = 3};
+    for (int restarts = 0; restarts < 2; restarts++) {
+        write_photo("large", 1, (Extent){1300, 1700},
+                    (PhotoKind){"211111", 100, .restart_mcus = 107 * restarts, .orientation = 6 * restarts});
+        CHECK(add_photo(&photos, "large", (Extent){224, 224}, (Fit){.crop_share = 0.9 * restarts}, false, true));
+        CHECK(photos.items[restarts].job.file_bytes > 1800000);
+    }
+    check_photos(&photos, decoder);
+}
+
+SLOW_TEST(jpeg_kernels_equal_libjpeg_on_large_files_in_shim) { check_large(in_shim); }
+TEST(jpeg_kernels_equal_libjpeg_on_large_files_on_gpu) { check_large(open_gpu()); }
+
 SLOW_TEST(jpeg_kernels_compile_for_the_oldest_cards) {
     Error error;
     int architecture = compiler_available(50, &error) ? 50 : 75;

@@ -16,9 +16,11 @@ from pathlib import Path
 
 import torch
 from binary import Ringtrain
-from compare.photos import CLASSES, on_cores, write_set
 from torch.utils.data import DataLoader
 from torchvision import datasets, models, transforms
+
+sys.path.append(str(Path(__file__).parent / "compare"))
+from photos import CLASSES, on_cores, write_set
 
 BATCH = 256
 PREFETCHED_BATCHES = 2  # by each of the DataLoader's workers
