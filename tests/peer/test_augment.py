@@ -5,6 +5,7 @@ rate too small to move its logits. A class's weights then end as the sum of the 
 less a part that all classes have, and that one spare class shows.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -41,7 +42,7 @@ def ours(ringtrain: Ringtrain, images: Tensor, batch: int, flags: str) -> Tensor
 def features(images: Tensor) -> Tensor:
     flat = images.flatten(1)
     directions = torch.randn(flat.shape[1], 12, generator=torch.Generator().manual_seed(1)) / flat.shape[1] ** 0.5
-    halves = images.unflatten(2, (2, -1)).unflatten(4, (2, -1)).mean((1, 3, 5)).flatten(1)
+    halves = images.reshape(-1, 3, 2, SIDE // 2, 2, SIDE // 2).mean((1, 3, 5)).flatten(1)
     spreads = torch.stack([flat.std(1), images.std(1).mean((1, 2)), (flat.abs() < 1e-3).float().mean(1)], 1)
     return torch.cat([images.mean((2, 3)), halves, spreads, flat @ directions], 1)
 
@@ -56,16 +57,18 @@ def distance(a: Tensor, b: Tensor) -> float:
 
 def limit(count: int) -> float:
     """Two samples of one distribution pass this once in 20,000 features."""
-    return 2.3 * (2 / count) ** 0.5
+    return 2.3 * math.sqrt(2 / count)
 
 
 def rotation(degrees: int) -> Transform:
-    return v2.RandomRotation(degrees, InterpolationMode.BILINEAR, fill=None)
+    transform: Transform = v2.RandomRotation(degrees, InterpolationMode.BILINEAR, fill=None)
+    return transform
 
 
 def resized_crop(least_area: float) -> Transform:
     """From a larger copy: torchvision rounds its box to pixels and ringtrain does not, which shows at this size."""
-    return v2.Compose([v2.Resize(6 * SIDE), v2.RandomResizedCrop(SIDE, scale=(least_area, 1))])
+    transform: Transform = v2.Compose([v2.Resize(6 * SIDE), v2.RandomResizedCrop(SIDE, scale=(least_area, 1))])
+    return transform
 
 
 # Each with one that is nearly the same, which the comparison has to tell apart.
