@@ -156,9 +156,11 @@ static bool import_gather(Import *import, Value *result) {
     if (!check_sizes(import, &shape)) return false;
     if (x->kind != VALUE_CONSTANT) {
         *result = *x;
-        if (count != 1 || x->kind != VALUE_ACTIVATION ||
-            !view_slice(&result->view, axis, (constant_integer(indices, 0) + size) % size, 1, 1))
-            return REFUSE(import, "it picks several places of a tensor that depends on the image");
+        bool run = count > 0;
+        int64_t first = run ? (constant_integer(indices, 0) + size) % size : 0;
+        for (int64_t i = 1; run && i < count; i++) run = constant_integer(indices, i) == first + i;
+        if (!run || x->kind != VALUE_ACTIVATION || !view_slice(&result->view, axis, first, count, 1))
+            return REFUSE(import, "it picks scattered places of a tensor that depends on the image");
         result->view.shape = shape;
         return true;
     }

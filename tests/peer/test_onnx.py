@@ -198,7 +198,7 @@ def compare_export(ringtrain: Ringtrain, model: str) -> None:
     state = load_file(saved)
     for name, tensor in state.items():
         if "running" in name:
-            tensor.copy_(tensor * 10 if "mean" in name else (tensor - 0.9) * 10 + 0.01)
+            tensor.copy_(tensor * 10 if "mean" in name else (tensor - 0.9).abs() * 10 + 0.01)
         elif tensor.dim() == 1:
             tensor += 0.05 * torch.randn_like(tensor)
     foreign, path = ringtrain.folder / "foreign.safetensors", ringtrain.folder / "net.onnx"
