@@ -1,5 +1,7 @@
 #include "cli/saved.h"
 
+#include "nn/import.h"
+
 static const Option weights_table[] = {
     {"weights", "FILE",
      "Safetensors from --save or --checkpoint, a hub's folder, ONNX, or safetensors from PyTorch, which need --model",
@@ -27,6 +29,12 @@ bool saved_load(Job *job, const SavedFlags *flags, Error *error) {
 }
 
 bool saved_run(const Job *job, int top, Evaluation *score, Error *error) {
+    if (job->weights.model_text && !job->weights.ours &&
+        import_parameters_held(&job->weights, &job->model) < job->model.parameter_count)
+        return fail(error,
+                    "%s has no classifier; train one with 'ringtrain train --init', or write its features with "
+                    "'ringtrain export'",
+                    job->weights.path);
     const Dataset *dataset = &job->dataset;
     Inference inference = {.model = &job->model,
                            .weights = &job->weights,

@@ -136,6 +136,8 @@ TEST(a_folder_that_cannot_be_followed_is_refused_by_name) {
         write_folder(cases[i][0]);
         ringtrain_refuses(cases[i][1], "show --weights hub");
     }
+    write_folder("{\"architecture\": \"resnet18\", \"input_size\": [3, 8, 8], \"mean\": 0.5, \"std\": 0.5}");
+    ringtrain_refuses("hub has no classifier", "eval --devices sim --workers 1 --weights hub");
     ringtrain_refuses("a folder without config.json", "show --weights .");
 }
 
