@@ -5,6 +5,7 @@
 #include "cli/report/banner.h"
 #include "cli/report/classes.h"
 #include "cli/report/figure.h"
+#include "cli/report/input.h"
 #include "cli/report/page.h"
 #include "cli/saved.h"
 #include "data/listing.h"
@@ -149,6 +150,7 @@ static bool report(const Job *job, const Settings *settings, const Evaluation *s
 static bool evaluate(const Job *job, const Settings *settings, Error *error) {
     Evaluation score;
     job_print_banner(job, stderr);
+    input_print_routes(&job->dataset, (CachePlan[SPLITS]){0}, &job->devices, stderr);
     fputc('\n', stderr);
     bool done = saved_run(job, 0, &score, error) && report(job, settings, &score, error);
     evaluation_free(&score);

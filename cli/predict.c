@@ -3,6 +3,7 @@
 
 #include "base/heap.h"
 #include "cli/flags/groups.h"
+#include "cli/report/input.h"
 #include "cli/report/table.h"
 #include "cli/saved.h"
 
@@ -89,6 +90,7 @@ static bool check_finite(const Job *job, const Evaluation *score, Error *error) 
 
 static bool predict(const Job *job, const Settings *settings, Error *error) {
     job_print_banner(job, stderr);
+    input_print_routes(&job->dataset, (CachePlan[SPLITS]){0}, &job->devices, stderr);
     fputc('\n', stderr);
     bool wants_all = job->dataset.label_sets && !invocation_given(job->invocation, "top");
     Evaluation score;

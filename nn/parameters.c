@@ -23,6 +23,7 @@ static bool in_backbone(const Model *model, const Parameter *parameter) {
 /* "layer1" stands for "layer1.*" too, but not for "layer10". */
 static bool matches(const Model *model, const Parameter *parameter, const char *pattern) {
     if (!strcmp(pattern, "backbone")) return in_backbone(model, parameter);
+    if (!strcmp(pattern, "batchnorm")) return !strcmp(layer_type_name(&model->layers[parameter->layer]), pattern);
     char *inside = heap_format("%s.*", pattern);
     bool found = !fnmatch(pattern, parameter->name, 0) || !fnmatch(inside, parameter->name, 0);
     free(inside);
@@ -33,7 +34,7 @@ static bool matches(const Model *model, const Parameter *parameter, const char *
 static char *choose_trained(const Model *model, const char *freeze, bool *trained) {
     for (int i = 0; i < model->parameter_count; i++)
         trained[i] = model->parameters[i].role != PARAMETER_STATISTIC && !model->parameters[i].fixed;
-    char *patterns = freeze && *freeze ? heap_copy(freeze) : NULL, *idle = NULL;
+    char *patterns = freeze && *freeze && strcmp(freeze, "none") != 0 ? heap_copy(freeze) : NULL, *idle = NULL;
     for (char *rest = patterns; rest;) {
         const char *pattern = strsep(&rest, ",");
         bool used = false;

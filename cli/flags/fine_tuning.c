@@ -55,17 +55,16 @@ void fine_tuning_begin(Job *job) {
     recipe->last_batch = LAST_BATCH_DROP_TINY;
 }
 
-/* Transformers and ConvNeXt, which have none, forget what they knew at a rate that BatchNorm's networks need. */
 static bool has_batchnorm(const Model *model) {
     for (int i = 0; i < model->parameter_count; i++)
         if (model->parameters[i].role == PARAMETER_STATISTIC) return true;
     return false;
 }
 
-static int32_t batch_for(int32_t images, int workers, bool frozen) {
+static int32_t batch_for(int32_t images, int workers, bool batch_statistics) {
     if (images >= LARGE_SET) return SMALL_BATCH;
     int64_t global = smaller(SMALL_BATCH, larger(images / 4, LEAST_BATCH));
-    return (int32_t)larger(divide_up(global, workers), frozen ? 1 : LEAST_BATCH);
+    return (int32_t)larger(divide_up(global, workers), batch_statistics ? LEAST_BATCH : 1);
 }
 
 void fine_tuning_complete(Job *job) {
@@ -73,10 +72,16 @@ void fine_tuning_complete(Job *job) {
     Recipe *recipe = &job->flags->recipe;
     int32_t images = job->dataset.train.count;
     bool frozen = !trains_backbone(recipe);
-    if (!given(job, "backbone-lr-scale") && !frozen)
-        recipe->backbone_rate_scale = has_batchnorm(&job->model) ? 0.1F : 0.02F;
+
+    /* A few images in small batches give worse statistics than the published ones, so BatchNorm keeps those. It then no
+     * longer corrects the layers before it, which must move as slowly as a transformer's. */
+    bool batch_statistics = !frozen && has_batchnorm(&job->model);
+    if (batch_statistics && images < LARGE_SET && !given(job, "freeze")) recipe->freeze = "batchnorm";
+    if (recipe->freeze && !strcmp(recipe->freeze, "batchnorm")) batch_statistics = false;
+    if (!given(job, "backbone-lr-scale") && !frozen) recipe->backbone_rate_scale = batch_statistics ? 0.1F : 0.02F;
+    if (!given(job, "label-smoothing") && !frozen && !job->dataset.label_sets) recipe->label_smoothing = 0.1F;
     if (!given(job, "warmup-epochs")) recipe->warmup_epochs = frozen ? 0 : images < LARGE_SET ? 1 : 0.25;
-    if (!given(job, "batch-size")) recipe->batch = batch_for(images, job->devices.count, frozen);
+    if (!given(job, "batch-size")) recipe->batch = batch_for(images, job->devices.count, batch_statistics);
     if (!given(job, "steps")) recipe->steps = 0;
     if (!given(job, "epochs")) {
         int64_t global_batch = (int64_t)recipe->batch * job->devices.count * larger(recipe->accumulate, 1);

@@ -130,8 +130,9 @@ static const Option recipe_table[] = {
      .initial = "0"},
     {"decay", "all|matrices", "What decays: every trained parameter, or all but biases, scales and embeddings",
      FIELD(JobFlags, recipe.decay), .initial = "all"},
-    {"freeze", "backbone|PATTERN[,...]",
-     "Do not train these: all but the last layer, or the layers and parameters with names such as layer1 or '*.bias'",
+    {"freeze", "none|backbone|batchnorm|PATTERN[,...]",
+     "Do not train these: all but the last layer, every BatchNorm, or the layers and parameters with names such as "
+     "layer1 or '*.bias'",
      FIELD(JobFlags, recipe.freeze)},
     {"backbone-lr-scale", "X", "Multiplies the learning rate of all but the last layer",
      FIELD(JobFlags, recipe.backbone_rate_scale), RANGE(1e-9, 1000), .initial = "1"},

@@ -49,8 +49,9 @@ static bool read_class_weights(const char *text, const Dataset *dataset, float *
     int count = 0;
     double sum = 0, weight = 0;
     bool good = true;
-    for (char *rest = copy; good && rest; count++, sum += weight) {
+    for (char *rest = copy; good && rest; count++) {
         good = text_to_real(strsep(&rest, ","), 0, 1e6, &weight, error);
+        sum += weight;
         if (count < dataset->class_count) weights[count] = (float)weight;
     }
     free(copy);

@@ -129,7 +129,9 @@ void train_report_print_banner(const TrainReport *report, FILE *file) {
     const Job *job = report->job;
     const TrainFacts *facts = report->facts;
     job_print_banner(job, file);
-    input_print_routes(&report->job->dataset, report->facts->caches, &report->job->devices, file);
+    Dataset read = job->dataset;
+    if (report->options->no_evaluation) read.validation.count = read.test.count = 0;
+    input_print_routes(&read, report->facts->caches, &report->job->devices, file);
     classes_print_counts(&job->dataset, file);
     print_batch(facts, report->options, job->devices.count, file);
     if (job->devices.count > 1) banner_line(file, "exchange", "%s", facts->exchange);

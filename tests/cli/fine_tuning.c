@@ -37,9 +37,11 @@ TEST(fine_tuning_has_a_recipe_whose_parts_can_be_replaced) {
 
     const char *banner = recipe_with("--epochs 2");
     CHECK_CONTAINS(banner, "fine-tuning: AdamW, lr 0.003");
+    CHECK_CONTAINS(banner, "frozen: batchnorm, backbone lr x 0.02");
     CHECK_CONTAINS(banner, "drops its last batch, of 1 image");
     CHECK_CONTAINS(banner, "4 steps in 2 epochs");
-    banner = recipe_with("--epochs 1 --no-drop-last --augment none --schedule constant --batch-size 8");
+    banner = recipe_with("--epochs 1 --no-drop-last --augment none --schedule constant --batch-size 8 --freeze none");
+    CHECK_CONTAINS(banner, "BatchNorm's statistics are");
     CHECK(strstr(banner, "AdamW") && strstr(banner, "5 steps") && !strstr(banner, "cosine") && !strstr(banner, "flip"));
     CHECK_CONTAINS(recipe_with("--freeze backbone"), "120 steps in 60 epochs");
     CHECK_CONTAINS(recipe_with("--lr 0.02"), "recipe     SGD, lr 0.02\n");

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/heap.h"
 #include "data/safetensors.h"
+#include "tests/cli/fixtures.h"
 #include "tests/ranks/cluster.h"
 
 #define TRAIN "train --devices sim --batch-size 4 --steps 6 --no-eval --lr 0.01 "
@@ -76,6 +77,22 @@ TEST(evaluation_and_batchnorm_match_one_process) {
     CHECK_CONTAINS(final_checksum(together), final_checksum(alone));
     CHECK_NEAR(member_number(together, "test_accuracy"), member_number(alone, "test_accuracy"), 0);
     CHECK_NEAR(member_number(together, "final_loss"), member_number(alone, "final_loss"), 0);
+}
+
+TEST(features_the_best_epoch_and_each_class_match_one_process) {
+    write_csv_set("set", 3, 20);
+    write_text("two.model", "input 1x8x8\nconv c out=8 kernel=3\nrelu\nlinear fc out=classes\n");
+    const char *command =
+        "train --devices sim --model two.model --data set --batch-size 8 --epochs 4 --lr 0.003 --sync chief "
+        "--freeze backbone --keep best --class-weights 1,2,3";
+    const Json *alone = ringtrain_json("%s --workers 2", command);
+    cluster_of_ranks(2);
+    const Json *together = ringtrain_json("%s --workers 1", command);
+    CHECK_CONTAINS(final_checksum(together), final_checksum(alone));
+    CHECK_NEAR(member_number(together, "best_epoch"), member_number(alone, "best_epoch"), 0);
+    for (int i = 0; i < 3; i++)
+        CHECK_NEAR(member_number(&member_array(together, "classes")->items[i], "f1"),
+                   member_number(&member_array(alone, "classes")->items[i], "f1"), 0);
 }
 
 /* The second rank's half of the machine is the slow one. */
