@@ -5,6 +5,7 @@
 
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -32,3 +33,7 @@ void *heap_grow(void *items, size_t count, size_t item_bytes) __attribute__((ret
 
 /* Adds a zeroed item to an array that starts as {NULL, 0}, and points at it. Earlier pointers go stale. */
 #define APPEND(items, count) ((items) = heap_grow(items, (size_t)(count), sizeof *(items)), &(items)[(count)++])
+
+/* What this process could still take without swapping or being killed: the least that the machine, each control group
+ * above it (a container, a Slurm job) and `ulimit -v` allow. Cached files count as free. `root` is "" but in tests. */
+size_t memory_free_bytes(const char *root);

@@ -9,6 +9,7 @@
 #include <iconv.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -168,4 +169,13 @@ char *text_as_utf8(const char *name) {
     for (const char *at = name; *at; at += utf8_length(at, name + length))
         if (!utf8_length(at, name + length)) return to_utf8("ISO-8859-1", name, length, &length);
     return heap_copy(name);
+}
+
+void phrase_add(char *phrase, size_t room_bytes, const char *separator, const char *format, ...) {
+    if (*phrase) strncat(phrase, separator, room_bytes - strlen(phrase) - 1);
+    size_t length = strlen(phrase);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(phrase + length, room_bytes - length, format, arguments);
+    va_end(arguments);
 }

@@ -54,3 +54,14 @@ char *text_decode(const char *bytes, size_t size_bytes, Error *error);
 
 /* A copy for free(). A name that is not UTF-8 is taken for Latin-1, in which every byte is a character. */
 char *text_as_utf8(const char *name);
+
+/* Short texts for people are put together in a buffer of fixed size. What does not fit is cut off.
+ * Adds to the string in a char array, after `separator` unless the string is still empty:
+ *
+ *     char list[64] = "";
+ *     for (int i = 0; i < 3; i++) PHRASE_ADD(list, ", ", "GPU %d", i);        "GPU 0, GPU 1, GPU 2"
+ */
+#define PHRASE_ADD(array, separator, ...) phrase_add(array, sizeof(array), separator, __VA_ARGS__)
+void phrase_add(char *phrase, size_t room_bytes, const char *separator, const char *format, ...) PRINTF_LIKE(4);
+
+static inline const char *plural(int64_t count) { return count == 1 ? "" : "s"; }

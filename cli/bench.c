@@ -3,7 +3,6 @@
 
 #include "base/counting.h"
 #include "base/heap.h"
-#include "base/phrase.h"
 #include "base/text.h"
 #include "cli/flags/groups.h"
 #include "cli/job.h"

@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "cli/flags/groups.h"
 #include "cli/report/banner.h"
 #include "cli/report/forecast.h"

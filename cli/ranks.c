@@ -1,6 +1,6 @@
 #include "cli/ranks.h"
 
-#include "base/hash.h"
+#include "base/counting.h"
 #include "base/heap.h"
 #include "base/text.h"
 #include "cli/flags/help.h"

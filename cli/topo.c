@@ -1,7 +1,7 @@
 /* ringtrain topo: how the GPUs are wired, and the ring that follows from it. */
 #include "cli/commands.h"
 
-#include "base/phrase.h"
+#include "base/text.h"
 #include "cli/flags/groups.h"
 #include "cli/report/banner.h"
 #include "cli/report/table.h"

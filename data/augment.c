@@ -1,7 +1,6 @@
 #include "data/dataset.h"
 
 #include "base/counting.h"
-#include "base/phrase.h"
 #include "base/text.h"
 
 #include <stdio.h>

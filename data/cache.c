@@ -1,7 +1,6 @@
 #include "data/cache.h"
 
 #include "base/heap.h"
-#include "base/memory.h"
 #include "cu/input.h"
 #include "data/preview.h"
 #include "runtime/watchdog.h"

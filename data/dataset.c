@@ -1,8 +1,7 @@
 #include "data/dataset.h"
 
-#include "base/hash.h"
+#include "base/counting.h"
 #include "base/heap.h"
-#include "data/formats/classes.h"
 #include "data/formats/find.h"
 #include "data/image/image.h"
 #include "data/preview.h"

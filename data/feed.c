@@ -10,9 +10,7 @@
 #include "data/feed.h"
 
 #include "base/heap.h"
-#include "base/memory.h"
 #include "base/parallel.h"
-#include "data/attempts.h"
 #include "data/prefetch.h"
 #include "data/preview.h"
 #include "data/split.h"

@@ -2,10 +2,10 @@
  * is scored, by whatever name it turns up again (data/identity.h). */
 #include "data/steps.h"
 
-#include "base/hash.h"
+#include "base/counting.h"
 #include "base/heap.h"
 #include "base/parallel.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "cu/input_order.h"
 #include "cu/launch.h"
 #include "data/formats/format.h"

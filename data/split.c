@@ -1,8 +1,8 @@
 #include "data/split.h"
 
 #include "base/heap.h"
+#include "base/parallel.h"
 #include "cu/launch.h"
-#include "data/attempts.h"
 #include "data/image/image.h"
 
 #include <string.h>

@@ -2,8 +2,8 @@
 #include "data/split.h"
 
 #include "base/heap.h"
+#include "base/parallel.h"
 #include "cu/launch.h"
-#include "data/attempts.h"
 #include "data/preview.h"
 
 #include <math.h>

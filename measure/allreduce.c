@@ -1,7 +1,7 @@
 #include "measure/allreduce.h"
 
+#include "base/counting.h"
 #include "base/heap.h"
-#include "base/median.h"
 #include "comm/communicator.h"
 #include "comm/ranks/roster.h"
 #include "comm/ranks/world.h"

@@ -1,7 +1,7 @@
 #include "nn/model.h"
 
+#include "base/counting.h"
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/heap.h"
 #include "base/text.h"
 #include "nn/layers/layer.h"

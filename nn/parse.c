@@ -1,6 +1,5 @@
 /* From a model's text to its layers. Shapes come later, in model.c. */
 #include "base/heap.h"
-#include "base/phrase.h"
 #include "base/text.h"
 #include "nn/blocks.h"
 #include "nn/layers/layer.h"

@@ -1,7 +1,7 @@
 #include "nn/summary.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "nn/graph/plan.h"
 #include "nn/layers/layer.h"
 #include "runtime/arena.h"

@@ -1,8 +1,8 @@
 #include "nn/weights.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
-#include "data/formats/classes.h"
+#include "base/text.h"
+#include "data/steps.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -3,7 +3,6 @@
 #include "runtime/probe.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
 #include "base/text.h"
 #include "cu/collective.h"
 #include "cu/random.h"

@@ -3,7 +3,7 @@
 #include "base/counting.h"
 #include "base/heap.h"
 #include "base/parallel.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "runtime/monitor.h"
 
 #include <math.h>

@@ -1,6 +1,5 @@
 #include "cli/flags/job_flags.h"
 
-#include "base/phrase.h"
 #include "base/text.h"
 
 #include <string.h>

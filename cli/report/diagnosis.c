@@ -1,7 +1,7 @@
 #include "cli/report/diagnosis.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "cli/flags/help.h"
 #include "cli/report/bandwidth.h"
 #include "cli/report/banner.h"

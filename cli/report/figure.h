@@ -1,7 +1,7 @@
 /* Numbers as people read them. The text lives until the end of the statement: printf("%s", grouped(count).text). */
 #pragma once
 
-#include "base/phrase.h"
+#include "base/text.h"
 
 #include <stdint.h>
 

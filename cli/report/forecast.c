@@ -1,6 +1,6 @@
 #include "cli/report/forecast.h"
 
-#include "base/phrase.h"
+#include "base/text.h"
 #include "cli/report/chart.h"
 #include "cli/report/figure.h"
 #include "cli/report/page.h"

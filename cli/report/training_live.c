@@ -2,7 +2,7 @@
 #include "cli/report/training.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "cli/report/banner.h"
 #include "cli/report/classes.h"
 #include "cli/report/figure.h"

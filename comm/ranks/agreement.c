@@ -1,7 +1,7 @@
 #include "comm/ranks/agreement.h"
 
+#include "base/counting.h"
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/heap.h"
 #include "comm/ranks/world.h"
 

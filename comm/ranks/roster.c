@@ -1,7 +1,7 @@
 #include "comm/ranks/roster.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "comm/ranks/world.h"
 
 #include <math.h>

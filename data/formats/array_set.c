@@ -1,6 +1,6 @@
 /* A data set of arrays: images and labels for each split, loaded side by side. */
 #include "base/heap.h"
-#include "data/attempts.h"
+#include "base/parallel.h"
 #include "data/formats/array.h"
 
 typedef struct {

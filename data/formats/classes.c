@@ -1,4 +1,5 @@
-#include "data/formats/classes.h"
+/* Class names, and the labels that stand for them. */
+#include "data/steps.h"
 
 #include "base/heap.h"
 #include "base/text.h"

@@ -2,7 +2,6 @@
 
 #include "base/counting.h"
 #include "base/heap.h"
-#include "base/phrase.h"
 #include "base/text.h"
 #include "data/image/image.h"
 

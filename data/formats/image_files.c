@@ -7,7 +7,7 @@
  *
  * Where a table contradicts the folders and neither is clearly meant, the run stops. */
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "data/formats/folders.h"
 #include "data/formats/label_table.h"
 

@@ -1,7 +1,7 @@
 #include "data/formats/sheet.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "data/formats/columns.h"
 
 #include <math.h>

@@ -1,5 +1,6 @@
 #include "data/image/conversion.h"
 
+#include "base/counting.h"
 #include "base/heap.h"
 #include "base/json.h"
 
@@ -36,17 +37,12 @@ typedef struct {
     size_t count;
 } Sorted;
 
-static int ascending(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 /* Of one channel, or of all if that is -1. */
 static Sorted sort_values(const ValueSample *sample, int channel) {
     size_t step = channel < 0 ? 1 : (size_t)sample->channels, count = sample->pixels * sample->channels / step;
     Sorted sorted = {NEW(double, count), count};
     for (size_t i = 0; i < count; i++) sorted.values[i] = sample->values[i * step + (channel < 0 ? 0 : channel)];
-    qsort(sorted.values, count, sizeof(double), ascending);
+    qsort(sorted.values, count, sizeof(double), compare_doubles);
     return sorted;
 }
 
@@ -54,7 +50,7 @@ static Sorted sort_values(const ValueSample *sample, int channel) {
 static double widest_allowed(const double edges[SPANS + 1], double *narrowed) {
     double widths[SPANS], rest = 0;
     for (int i = 0; i < SPANS; i++) widths[i] = edges[i + 1] - edges[i];
-    qsort(widths, SPANS, sizeof(double), ascending);
+    qsort(widths, SPANS, sizeof(double), compare_doubles);
     for (int i = 0; i < SPANS - MAX_GAPS; i++) rest += widths[i];
     for (int gaps = MAX_GAPS; gaps > 0; gaps--) {
         double limit = rest * (LEVELS - CRUSHED_LEVELS) / CRUSHED_LEVELS / gaps;

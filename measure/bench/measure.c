@@ -2,7 +2,6 @@
 
 #include "base/counting.h"
 #include "base/heap.h"
-#include "base/median.h"
 #include "cu/random.h"
 #include "cu/reference.h"
 #include "measure/bench/reference.h"

@@ -2,7 +2,7 @@
 #include "measure/doctor/check.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 
 #include <math.h>
 

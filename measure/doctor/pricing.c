@@ -6,7 +6,7 @@
 #include "measure/doctor/pricing.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "measure/forecast.h"
 
 #include <math.h>

@@ -2,7 +2,6 @@
 #include "nn/onnx/import.h"
 
 #include "base/counting.h"
-#include "base/phrase.h"
 #include "base/text.h"
 
 #include <math.h>

@@ -1,8 +1,7 @@
 /* A checkpoint is a weights file that also has the optimizer's state, the position, and the recipe to hold the next
  * run against. No generator has state to save: every random number follows from the seed and the position. */
-#include "base/hash.h"
+#include "base/counting.h"
 #include "base/heap.h"
-#include "base/phrase.h"
 #include "base/text.h"
 #include "nn/train/state.h"
 #include "nn/weights.h"

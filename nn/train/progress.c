@@ -1,7 +1,7 @@
 #include "nn/train/progress.h"
 
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "comm/ranks/roster.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Everything that comes before step one. The cheap checks come first, so that a mistake is reported at once. */
 #include "base/file.h"
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "comm/ranks/roster.h"
 #include "nn/import.h"
 #include "nn/train/state.h"

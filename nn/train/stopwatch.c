@@ -1,7 +1,7 @@
 /* Watches real steps, with a timed event after each of their parts, so that every moment of a compute stream belongs to
  * exactly one lap. The laps are read in two ways: as the time of each operation, and as a step's split by cause. */
+#include "base/counting.h"
 #include "base/heap.h"
-#include "base/median.h"
 #include "comm/ranks/roster.h"
 #include "nn/train/state.h"
 #include "runtime/stream.h"

@@ -1,7 +1,7 @@
 #include "runtime/cuda/cache.h"
 
+#include "base/counting.h"
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/heap.h"
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 #include "runtime/cuda/compiler.h"
 
-#include "base/hash.h"
+#include "base/counting.h"
 #include "base/heap.h"
 #include "runtime/embedded.h"
 

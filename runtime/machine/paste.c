@@ -3,7 +3,6 @@
  * node. A matrix of `nvidia-smi topo -p2p` beside it gives the peer access. */
 #include "base/counting.h"
 #include "base/heap.h"
-#include "base/phrase.h"
 #include "base/text.h"
 #include "runtime/machine/matrix.h"
 #include "runtime/machine/parse.h"

@@ -1,4 +1,4 @@
-#include "base/memory.h"
+#include "base/heap.h"
 #include "tests/data/samples.h"
 
 TEST(free_memory_is_the_least_that_the_machine_and_its_control_groups_allow) {

@@ -1,7 +1,6 @@
 #include "base/text.h"
 #include "base/counting.h"
 #include "base/heap.h"
-#include "base/phrase.h"
 #include "tests/test.h"
 
 TEST(integers_are_whole_and_in_range) {

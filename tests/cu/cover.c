@@ -5,7 +5,7 @@
  * no feature is left. A new constant or a new case in the table joins in by itself. */
 #include "tests/cu/harness.h"
 
-#include "base/hash.h"
+#include "base/counting.h"
 #include "base/heap.h"
 
 #include <ctype.h>

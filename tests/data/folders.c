@@ -1,6 +1,6 @@
 #include "base/counting.h"
 #include "base/heap.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "tests/data/pictures.h"
 
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* What ringtrain writes and reads back: weights and checkpoints, with their JSON, and the kernel cache. */
 #include "tests/fuzz/fuzz.h"
 
-#include "base/hash.h"
+#include "base/counting.h"
 #include "base/heap.h"
 #include "data/listing.h"
 #include "runtime/cuda/cache.h"

@@ -2,8 +2,8 @@
  * a shared library in the test's folder, beside a copy of the embedded sources, and run by block.c. */
 #include "tests/shim/shim.h"
 
+#include "base/counting.h"
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/heap.h"
 #include "runtime/embedded.h"
 #include "tests/shim/hopper/hopper.h"

@@ -1,5 +1,5 @@
 #include "base/counting.h"
-#include "base/phrase.h"
+#include "base/text.h"
 #include "tests/runtime/machine/parsed.h"
 
 static const char TWO_SOCKETS[] = "user@box:~$ nvidia-smi topo -m\n"
