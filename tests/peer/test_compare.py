@@ -7,7 +7,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import pytest
-from binary import BINARY
+from translate import BINARY
 
 
 @pytest.fixture

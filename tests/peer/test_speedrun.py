@@ -44,10 +44,11 @@ def train_with_muon(network: Network, samples: Samples, workers: int, rescale: b
         network.zero_grad()
         for shard in range(step * workers, (step + 1) * workers):
             rows = slice(shard * size, (shard + 1) * size)
-            (functional.cross_entropy(network(inputs[rows]), samples.labels[rows]) / workers).backward()
+            torch.autograd.backward(functional.cross_entropy(network(inputs[rows]), samples.labels[rows]) / workers)
         rate = RECIPE.lr * (1 - step / RECIPE.steps)
         for name, parameter in trained.items():
             weight, gradient, velocity = parameter.data, parameter.grad, velocities[name]
+            assert gradient is not None
             if name in RATES:
                 weight -= rate * velocity.mul_(RECIPE.momentum).add_(
                     RATES[name] * gradient + RECIPE.weight_decay * weight
@@ -103,6 +104,7 @@ def test_tta(ringtrain: Ringtrain) -> None:
     padded = functional.pad(inputs, (1, 1, 1, 1), "reflect")
     views = [(inputs, 0.25), (padded[:, :, :9, :9], 0.125), (padded[:, :, 2:, 2:], 0.125)]
     with torch.no_grad():
-        want = sum(weight * (network(view) + network(view.flip(-1))) for view, weight in views).softmax(1)
+        shares = [weight * (network(view) + network(view.flip(-1))) for view, weight in views]
+        want = torch.stack(shares).sum(0).softmax(1)
         assert (network(inputs).softmax(1) - want).abs().max() > 0.01
     assert torch.allclose(got, want, atol=1e-4)
