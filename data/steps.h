@@ -14,7 +14,8 @@ bool survey_values(const ValueSample *sample, const DataRequest *request, bool f
 /* The same for the splits that are image files, if any of those have more than 8 bits. */
 bool survey_files(const DataRequest *request, Dataset *dataset, Error *error);
 
-/* Fails if all images of a split, once fitted to the input, are the same. */
+/* Fails if all images of a split, once fitted to the input, are the same. A handful only serves to try a model, and may
+ * be. */
 bool survey_variety(const Split *split, Error *error);
 
 /* Decodes every file of the set once, and leaves out those that fail. */

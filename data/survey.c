@@ -137,10 +137,11 @@ bool survey_files(const DataRequest *request, Dataset *dataset, Error *error) {
 }
 
 bool survey_variety(const Split *split, Error *error) {
+    enum { FEWEST_JUDGED = 5 };
     int32_t count = split->slots ? split->stored : (int32_t)smaller(split->stored, COMPARED_IMAGES);
     size_t bytes = (size_t)split->slot_bytes;
     uint8_t *fetched = NEW(uint8_t, 2 * bytes);
-    bool same = count > 1;
+    bool same = count >= FEWEST_JUDGED;
     for (int32_t i = 0; i < count && same; i++) {
         Extent extent;
         Error ignored;

@@ -112,8 +112,9 @@ TEST(weights_that_store_no_conversion_keep_the_one_that_they_were_trained_with) 
 }
 
 TEST(a_training_set_whose_pixels_do_not_vary_is_refused) {
-    write_png("set/a/1.png", 1, SHAPE, PNG_PLAIN);
-    write_png("set/b/1.png", 1, SHAPE, PNG_PLAIN);
+    const char *const paths[] = {"set/a/1.png", "set/a/2.png", "set/a/3.png", "set/b/1.png",
+                                 "set/b/2.png", "set/b/3.png", "set/b/4.png"};
+    for (int i = 0; i < COUNT_OF(paths); i++) write_png(paths[i], 1, SHAPE, PNG_PLAIN);
     check_refused("set", SHAPE, "its pixels do not vary");
     check_request_refused((DataRequest){.path = "set", .shape = SHAPE, .stream = true}, "its pixels do not vary");
 }
