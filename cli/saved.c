@@ -29,6 +29,7 @@ bool saved_load(Job *job, const SavedFlags *flags, Error *error) {
 }
 
 bool saved_run(const Job *job, int top, Evaluation *score, Error *error) {
+    *score = evaluation_none();
     if (job->weights.model_text && !job->weights.ours &&
         import_parameters_held(&job->weights, &job->model) < job->model.parameter_count)
         return fail(error,
