@@ -49,6 +49,28 @@ def test_a_failed_comparison_leaves_the_others(tool: Any, tmp_path: Path) -> Non
     assert [row["work"] for row in rows] == ["bf16 gemm 8x8x8"]
 
 
+def test_ones_own_model_and_shapes_are_timed_and_checked(tool: Any, tmp_path: Path) -> None:
+    model, shapes = tmp_path / "my.model", tmp_path / "shapes"
+    model.write_text("input 3x9x7\nconv out=24 kernel=3x1 stride=2\nlayernorm\nattention heads=1\nlinear out=4\n")
+    shapes.write_text("# mine\nconv 3x9x9x8x16 --groups 2 --dilation 2\n\npool 2x9x9x8 --window 3\ngemm 1x5x7\n")
+    complete, rows = run(tool, tmp_path, *tool.of_model(BINARY, str(model), 4, "bf16"), *tool.of_shapes(shapes, "fp32"))
+    assert complete
+    found = [row["ours"] for row in rows if row["unit"] == "% error"]
+    assert len(found) == 7
+    assert all(0.01 < error < 3 for error in found[:4])
+    assert all(0 < error < 0.01 for error in found[4:])
+    shapes.write_text("gemm 8x8x8\nconvolution 8x8\n")
+    with pytest.raises(ValueError, match="shapes:2: expected one of"):
+        tool.of_shapes(shapes, "fp32")
+
+
+def test_a_result_that_differs_fails(tool: Any, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    run_ringtrain = tool.Setup.ringtrain
+    monkeypatch.setattr(tool.Setup, "ringtrain", lambda *words: run_ringtrain(words[0], words[1].replace("=64", "=60")))
+    complete, _ = run(tool, tmp_path, tool.Kernels("gemm", "--shape 8x8x8", checked=True))
+    assert not complete
+
+
 @pytest.mark.slow
 def test_trainers_wait_for_their_turn_and_report(tool: Any, tmp_path: Path) -> None:
     complete, rows = run(tool, tmp_path, tool.Steps("alexnet", 1, compiled=True))

@@ -75,6 +75,22 @@ def initialise(layer: nn.Conv2d | nn.Linear, line: Line) -> nn.Module:
     return layer
 
 
+class ChannelNorm(nn.LayerNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class Attention(nn.Module):
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = x.reshape(len(x), 3, self.heads, -1, x[0, 0].numel()).permute(1, 0, 2, 4, 3).contiguous()
+        y = nn.functional.scaled_dot_product_attention(q, k, v)
+        return y.transpose(2, 3).reshape(len(x), -1, *x.shape[2:])
+
+
 def make_layer(line: Line, shape: torch.Size) -> nn.Module:
     """`shape` is that of the layer's input, without the batch."""
     bias, pad = line.keys.get("bias") != "no", line.extent("pad", "0")
@@ -97,6 +113,10 @@ def make_layer(line: Line, shape: torch.Size) -> nn.Module:
             return nn.AdaptiveAvgPool2d(1)
         case "batchnorm":
             return nn.BatchNorm2d(shape[0], float(line.keys.get("eps", 1e-5)))
+        case "layernorm":
+            return ChannelNorm(shape[0], float(line.keys.get("eps", 1e-5)))
+        case "attention":
+            return Attention(line.number("heads"))
         case "dropout":
             return nn.Dropout(float(line.keys.get("p", 0.5)))
     return nn.Identity() if line.type in JOINS else ACTIVATIONS[line.type]()

@@ -10,15 +10,15 @@ from pathlib import Path
 class Row:
     work: str
     rival: str
-    unit: str  # "ms", "GB", or a rate such as "images/s"
+    unit: str  # "ms", "GB", "% error", or a rate such as "images/s"
     ours: float
     theirs: float
     headline: bool = True  # the chart leaves out the others, which are single layers
 
     @property
     def ratio(self) -> float:
-        """Above 1 where ringtrain is faster, or takes less memory."""
-        return self.theirs / self.ours if self.unit in ("ms", "GB") else self.ours / self.theirs
+        """Above 1 where ringtrain is faster, takes less memory or is nearer the exact result."""
+        return self.theirs / self.ours if self.unit in ("ms", "GB", "% error") else self.ours / self.theirs
 
     def markdown(self) -> str:
         ours, theirs = (f"{value:,.0f}" if value >= 1000 else f"{value:.4g}" for value in (self.ours, self.theirs))

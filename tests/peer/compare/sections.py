@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from agreement import gradient_errors
 from operations import BenchRow, Operation
 from photos import on_cores, torchvision_rate, write_set
 from results import Results, Row
@@ -25,6 +26,8 @@ RIVALS = {
     "attention": "cuDNN",
     "layernorm": "PyTorch's LayerNorm",
 }
+
+ROUNDING = {"bf16": 5e-3, "fp32": 1e-4}  # what an error may have beyond twice PyTorch's
 
 
 @dataclass(frozen=True)
@@ -54,19 +57,33 @@ class Kernels:
     flags: str
     precision: str = "bf16"
     total: str = ""
+    checked: bool = False  # compare each layer's results too
 
     def trainings(self) -> list[Training]:
         return []
 
-    def row(self, measured: BenchRow, their_ms: float) -> Row:
+    def layer(self, measured: BenchRow) -> str:
         work = f"{self.precision} {measured['operation']} {measured['shape']}"
-        if self.kind == "gemm" and not self.total:
-            tflops = measured["tflops"]
-            return Row(work, RIVALS[self.kind], "TFLOP/s", tflops, tflops * measured["ms"] / their_ms)
         if self.kind in ("conv", "pool"):
             work += f", {measured['window_h']}x{measured['window_w']} stride {measured['stride']}"
             work += f" in {measured['groups']} groups" if measured["groups"] > 1 else ""
-        return Row(f"{work}, {measured['pass']}", RIVALS[self.kind], "ms", measured["ms"], their_ms, not self.total)
+        return work
+
+    def row(self, measured: BenchRow, their_ms: float) -> Row:
+        work, rival = self.layer(measured), RIVALS[self.kind]
+        if self.kind == "gemm" and not self.total and "--pass" not in self.flags:
+            return Row(work, rival, "TFLOP/s", measured["tflops"], measured["tflops"] * measured["ms"] / their_ms)
+        return Row(f"{work}, {measured['pass']}", rival, "ms", measured["ms"], their_ms, not self.total)
+
+    def check(self, setup: Setup, rows: list[BenchRow]) -> Iterator[Row]:
+        differing = []
+        for work, measured in {self.layer(measured): measured for measured in rows}.items():
+            ours, theirs = gradient_errors(measured, self.precision, setup.device, setup.ringtrain)
+            yield Row(f"{work}, gradients", RIVALS[self.kind], "% error", 100 * ours, 100 * theirs, headline=False)
+            if not ours <= 2 * theirs + ROUNDING[self.precision]:
+                differing.append(work)
+        if differing:
+            raise RuntimeError(f"rounding does not explain the results of {'; '.join(differing)}")
 
     def run(self, setup: Setup, trainers: dict[Training, Trainer]) -> Iterator[Row]:
         document = setup.ringtrain(
@@ -80,6 +97,8 @@ class Kernels:
         torch.cuda.empty_cache()
         if self.total:
             yield Row(self.total, RIVALS[self.kind], "ms", document["total_ms"], their_total)
+        if self.checked:
+            yield from self.check(setup, document["rows"])
 
 
 @dataclass(frozen=True)
@@ -192,6 +211,36 @@ SECTIONS: dict[str, list[Comparison]] = {
 }
 
 
+LAYERS_OF_KIND = {
+    "conv": {"conv"},
+    "gemm": {"linear", "tokenlinear", "patches"},
+    "pool": {"maxpool", "avgpool", "globalpool"},
+    "attention": {"attention"},
+    "layernorm": {"layernorm"},
+}
+
+
+def of_model(binary: str, model: str, batch: int, precision: str) -> list[Comparison]:
+    """Every layer that `bench` can time, of anything that `--model` takes."""
+    lines = subprocess.check_output([binary, "show", "--model", model, "--plain"], text=True).splitlines()
+    types, flags = {line.split()[0] for line in lines}, f"--model {shlex.quote(model)} --batch-size {batch}"
+    kinds = [kind for kind, layers in LAYERS_OF_KIND.items() if layers & types]
+    return [Kernels(kind, flags, precision, f"{model}: {kind}, batch {batch}", checked=True) for kind in kinds]
+
+
+def of_shapes(path: Path, precision: str) -> list[Comparison]:
+    """Each line is a kind, shapes and perhaps flags, as `bench` takes them: "conv 64x56x56x64x128 --window 1"."""
+    comparisons: list[Comparison] = []
+    for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
+        match line.partition("#")[0].split():
+            case [kind, shapes, *flags] if kind in RIVALS:
+                words = shlex.join(["--shape", shapes, *([] if "--pass" in line else ["--pass", "all"]), *flags])
+                comparisons.append(Kernels(kind, words, precision, checked=True))
+            case [_, *_]:
+                raise ValueError(f"{path}:{number}: expected one of {', '.join(RIVALS)}, and then a shape")
+    return comparisons
+
+
 def prepare(comparisons: list[Comparison], setup: Setup) -> dict[Training, Trainer]:
     """Returns when every trainer has compiled, so that nothing competes with the timing."""
     start, trainings = time.monotonic(), [training for comparison in comparisons for training in comparison.trainings()]
@@ -206,6 +255,7 @@ def compare(comparisons: list[Comparison], setup: Setup, results: Results) -> bo
     """A comparison that fails is reported, and the others still run."""
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
     trainers, complete = prepare(comparisons, setup), True
     try:
         for comparison in comparisons:
