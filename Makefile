@@ -40,7 +40,7 @@ linked = $(if $(STATIC),-Wl$(comma)-Bstatic $(1) -Wl$(comma)-Bdynamic,$(1))
 
 # $(call codec,NAME,header,package) is NAME where it builds with NAME_LIBS, unless NAME=no was given.
 codec = $(if $(filter no,$($(1))),,$(if $(call found,$(2),$($(1)_LIBS)),$(1),$(if $(STATIC), \
-    $(error no static $(1) library: install $(3), or leave the format out with $(1)=no))))
+    $(error no static $(1) library: install $(3), or leave it out with $(1)=no))))
 
 # A static library needs those that it calls to be named too, and pkg-config knows which they are.
 needing = $(1) $(if $(STATIC),$(filter-out -lm -lpthread -pthread,$(shell pkg-config --static --libs $(2) 2>/dev/null)))
@@ -48,12 +48,13 @@ PNG_LIBS := -lpng $(if $(STATIC),-lz)
 JPEG_LIBS := -ljpeg
 ZLIB_LIBS := -lz
 GIF_LIBS := -lgif
+UNICODE_LIBS := -lutf8proc
 WEBP_LIBS := $(call needing,-lwebpdemux -lwebp,libwebpdemux)
 TIFF_LIBS := $(call needing,-ltiff,libtiff-4) $(if $(STATIC),-lstdc++)
 CODECS := $(call codec,PNG,png.h,libpng-dev) $(call codec,JPEG,jpeglib.h,libjpeg-dev) \
     $(call codec,TIFF,tiffio.h,libtiff-dev and pkg-config) $(call codec,WEBP,webp/demux.h,libwebp-dev) \
     $(call codec,GIF,gif_lib.h,libgif-dev) $(call codec,BMP,stb/stb_image.h,libstb-dev) \
-    $(call codec,ZLIB,zlib.h,zlib1g-dev)
+    $(call codec,ZLIB,zlib.h,zlib1g-dev) $(call codec,UNICODE,utf8proc.h,libutf8proc-dev)
 FEATURES := $(CODECS:%=-DHAVE_%) $(if $(STATIC),-DSTATIC_NVRTC) $(if $(MPI),-DHAVE_MPI)
 CODEC_LIBS := $(call linked,$(foreach name,$(CODECS),$($(name)_LIBS)))
 

@@ -7,6 +7,9 @@
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
+#ifdef HAVE_UNICODE
+#include <utf8proc.h>
+#endif
 
 static const int64_t MAX_LABEL_SET_BYTES = 1 << 30;
 
@@ -108,13 +111,30 @@ static const char *skip_punctuation(const char *text) {
     return isdigit((unsigned char)*next) ? text : next;
 }
 
-static int loosely(const void *left, const void *right) {
-    for (const char *a = *(char *const *)left, *b = *(char *const *)right;; a++, b++) {
+static int compare_letters(const char *a, const char *b) {
+    for (;; a++, b++) {
         a = skip_punctuation(a);
         b = skip_punctuation(b);
         int order = tolower((unsigned char)*a) - tolower((unsigned char)*b);
         if (order || !*a) return order;
     }
+}
+
+/* For free(). An accent may be part of its letter or follow it, and a letter may be full-width. */
+static char *normal_form(const char *label) {
+#ifdef HAVE_UNICODE
+    char *normal = (char *)utf8proc_NFKC((const utf8proc_uint8_t *)label);
+    if (normal) return normal;
+#endif
+    return heap_copy(label);
+}
+
+static int loosely(const void *left, const void *right) {
+    char *a = normal_form(*(char *const *)left), *b = normal_form(*(char *const *)right);
+    int order = compare_letters(a, b);
+    free(a);
+    free(b);
+    return order;
 }
 
 /* Texts of its own. */
@@ -177,7 +197,8 @@ static bool check_spelling(const Samples *samples, const Names *classes, Error *
     char **sorted = memcpy(NEW(char *, classes->count), classes->items, classes->count * sizeof(char *));
     qsort(sorted, (size_t)classes->count, sizeof *sorted, loosely);
     int32_t second = 1;
-    while (second < classes->count && (strlen(sorted[second]) < 3 || loosely(&sorted[second - 1], &sorted[second])))
+    while (second < classes->count &&
+           (strlen(sorted[second - 1]) + strlen(sorted[second]) < 5 || loosely(&sorted[second - 1], &sorted[second])))
         second++;
     const Sample *firsts[2] = {0};
     for (int32_t i = samples->count - 1; second < classes->count && i >= 0; i--)

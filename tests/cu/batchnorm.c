@@ -156,8 +156,9 @@ static void lay_out_fold(Trial *trial, int index) {
 static void naive_fold(const void *args) {
     const BatchNormFoldArgs *fold = args;
     for (int c = 0; c < fold->channels; c++)
-        naive_affine(fold->affine, fold->channels, c, fold->scale[c] / sqrt(fold->running_variance[c] + EPSILON),
-                     fold->running_mean[c], fold->shift[c]);
+        naive_affine(fold->affine, fold->channels, c,
+                     fold->scale[c] / sqrt((double)fold->running_variance[c] + EPSILON), fold->running_mean[c],
+                     fold->shift[c]);
 }
 
 const Family batchnorm_fold_family = {"batchnorm_fold", 2, lay_out_fold, naive_fold};

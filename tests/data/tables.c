@@ -164,6 +164,10 @@ TEST(label_table_faults_name_the_line) {
         {"id,label\n100,a\n101,#N/A\n102,b\n", "t.csv:3: the label is '#N/A'"},
         {"id,label\n100,0.5\n101,1\n", "t.csv:2: the label is '0.5'"},
         {"id,label\n100,cat\n101,dog\n102,Cat\n", "t.csv:4: the label is 'Cat', but line 2 has 'cat'"},
+#ifdef HAVE_UNICODE
+        {"id,label\n100,caf\u00e9\n101,cafe\n102,cafe\u0301\n", "t.csv:4: the label is 'cafe\u0301', but line 2"},
+        {"id,label\n100,ox\n101,\uff4f\uff58\n102,cat\n", "t.csv:3: the label is '\uff4f\uff58', but line 2 has 'ox'"},
+#endif
         {"id,label\n100,a\n101,b\n100,b\n", "t.csv:4: set/100.png is labelled 'b', but 'a' at set/t.csv:2"},
         {"id,label\n100,a\n101,b,c\n", "t.csv:3: 3 cells, but the header has 2"},
         {"id,label\n100,a\n101,b\n102,a b\n", "t.csv:4: 'a b' looks like several classes; add --multi-label"},
