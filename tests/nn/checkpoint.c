@@ -82,6 +82,22 @@ TEST(every_training_option_resumes_bit_for_bit) {
     check_every_scheme_resumes(lab);
 }
 
+static void check_muon_resumes(DeviceRequest devices) {
+    Lab *lab = open_long_run(RESIDUAL_MODEL, 2);
+    Recipe *recipe = &lab->options.recipe;
+    recipe->optimizer = (Optimizer){.muon = true, .weight_decay = 0.1F, .ema_decay = 0.7F};
+    recipe->muon = (Muon){0.6F, 2, true};
+    recipe->clip_norm = 0.5F, recipe->tta = true;
+    lab->options.precision = PRECISION_BF16;
+    lab->devices = devices;
+    check_every_scheme_resumes(lab);
+}
+
+TEST(muon_resumes_bit_for_bit) {
+    check_muon_resumes((DeviceRequest){.devices = "sim", .workers = 2, .simulator_seed = 7});
+}
+TEST(muon_resumes_bit_for_bit_on_gpu) { check_muon_resumes((DeviceRequest){.devices = "0", .split = 2}); }
+
 static void check_resumes_on_gpu(DeviceRequest devices) {
     Lab *lab = open_long_run(RESIDUAL_MODEL, 2);
     lab->devices = devices;
