@@ -120,14 +120,16 @@ extern "C" __global__ void __launch_bounds__(THREADS) layernorm_forward(const No
 
 // Adds the block's ROWS sums for each channel, and stores them as its row of `rows`.
 INLINE void store_row(float *rows, Floats sums) {
-    __shared__ Floats all[THREADS];
-    all[threadIdx.x] = sums;
-    __syncthreads();
-    for (uint32_t other = threadIdx.x + LANES; threadIdx.x < LANES && other < THREADS; other += LANES)
+    if (ROWS > 1) { // the widest blocks have one row, and no room for this beside the epilogue's sums
+        __shared__ Floats all[THREADS];
+        all[threadIdx.x] = sums;
+        __syncthreads();
+        for (uint32_t other = threadIdx.x + LANES; threadIdx.x < LANES && other < THREADS; other += LANES)
 #pragma unroll
-        for (int c = 0; c < VECTOR; c++) sums[c] += all[other][c];
+            for (int c = 0; c < VECTOR; c++) sums[c] += all[other][c];
+        __syncthreads();
+    }
     if (threadIdx.x < VECTORS) store_floats(rows, blockIdx.x * VECTORS + threadIdx.x, sums);
-    __syncthreads();
 }
 
 // With g = dy * scale and the normalised x called z, dx = (g - mean(g) - z * mean(g * z)) / deviation.

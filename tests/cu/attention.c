@@ -55,7 +55,7 @@ static void lay_out_forward(Trial *trial, int index) {
 static void lay_out_backward(Trial *trial, int index) {
     const AttentionCase *row = &cases[index];
     Shape shape = parts_shape(row->attention, 1);
-    AttentionArgs forward = {.attention = row->attention, .epilogue = {shape, trial->precision}};
+    AttentionArgs forward = {.attention = row->attention, .epilogue = {shape, .precision = trial->precision}};
     AttentionGradientArgs args = {take_qkv(trial, row->attention, row->backward), .attention = row->attention};
     if (trial->block) forward.qkv = trial_contents(trial);
     args.y = trial_tensor(trial, "y", trial_type(trial), shape_values(shape), NULL);

@@ -3,10 +3,10 @@
 #include "tests/cu/naive.h"
 
 static const ViewArgs cases[] = {
-    {.shape = {3, 9, 7}, .layout = {3, 8, 504}, .shift = -1, .mirror = true},
-    {.shape = {12, 4, 5}, .layout = {2, 16, 320}, .shift = 1},
-    {.shape = {1, 5, 5}, .layout = {3, 1, 32}, .shift = 1, .mirror = true},
-    {.shape = {3, 1, 6}, .layout = {2, 3, 24}, .shift = -1},
+    {.shape = {3, 9, 7}, .layout = {3, 8, .image_pitch = 504}, .shift = -1, .mirror = true},
+    {.shape = {12, 4, 5}, .layout = {2, 16, .image_pitch = 320}, .shift = 1},
+    {.shape = {1, 5, 5}, .layout = {3, 1, .image_pitch = 32}, .shift = 1, .mirror = true},
+    {.shape = {3, 1, 6}, .layout = {2, 3, .image_pitch = 24}, .shift = -1},
 };
 
 static void lay_out(Trial *trial, int index) {
