@@ -6,28 +6,17 @@
 typedef struct {
     const Epilogue *epilogue;
     const void *x, *dy; /* no dy in the forward pass */
-    const uint16_t *dy_choices;
     int samples;
     Coefficients *channels;
 } Pass;
 
-/* Where value `index` of a pooled tensor came from in the tensor of `shape`. */
-static int64_t winner_index(const uint16_t *choices, Shape shape, int64_t index) {
-    int place = choices[index / VECTOR] >> 2 * (index % VECTOR) & 3;
-    int64_t pixel = index / shape.c, row = pixel / (shape.w / 2) * 2 + place / 2,
-            column = pixel % (shape.w / 2) * 2 + place % 2;
-    return (row * shape.w + column) * shape.c + index % shape.c;
-}
-
 static void add_dy(const Pass *pass, int image, float *values) {
     Shape shape = pass->epilogue->shape;
-    int64_t whole = values_per_image(shape), count = pass->dy_choices ? whole / 4 : whole;
-    for (int64_t pixel = image * count; pixel < (image + 1) * count; pixel += shape.c)
-        for (int c = 0; c < shape.c; c++) {
-            int64_t to = pass->dy_choices ? winner_index(pass->dy_choices, shape, pixel + c) : pixel + c;
-            values[to - image * whole] +=
-                reference_value_at(pass->dy, pass->epilogue->precision, pixel + c) * pass->channels[c].dy_factor;
-        }
+    int64_t count = values_per_image(shape);
+    for (int64_t pixel = 0; pixel < count; pixel += shape.c)
+        for (int c = 0; c < shape.c; c++)
+            values[pixel + c] += reference_value_at(pass->dy, pass->epilogue->precision, image * count + pixel + c) *
+                                 pass->channels[c].dy_factor;
 }
 
 static void pass_image(const void *context, int image, float *values) {
@@ -47,34 +36,19 @@ static void pass_image(const void *context, int image, float *values) {
     if (pass->dy) add_dy(pass, image, values);
 }
 
-static void keep_winners(const BatchNormArgs *norm) {
-    const Epilogue *epilogue = &norm->epilogue;
-    for (int64_t i = 0; i < shape_values(epilogue->shape) / 4; i++) {
-        float x =
-            reference_value_at(norm->x, epilogue->precision, winner_index(epilogue->pool_choices, epilogue->shape, i));
-        reference_store(norm->winners, epilogue->precision, i, 1, &x);
-    }
-}
-
 void batchnorm_forward_reference(const void *args) {
     const BatchNormArgs *norm = args;
     Shape shape = norm->epilogue.shape;
-    Pass pass = {
-        &norm->epilogue, norm->x, NULL, NULL, norm->step->samples, reference_alloc(shape.c, sizeof(Coefficients))};
+    Pass pass = {&norm->epilogue, norm->x, NULL, norm->step->samples, reference_alloc(shape.c, sizeof(Coefficients))};
     for (int c = 0; c < shape.c; c++) pass.channels[c] = batchnorm_forward_channel(norm, c);
     epilogue_run(&norm->epilogue, pass_image, &pass);
-    if (norm->winners) keep_winners(norm);
     free(pass.channels);
 }
 
 void batchnorm_backward_reference(const void *args) {
     const BatchNormGradientArgs *norm = args;
     Shape shape = norm->epilogue.shape;
-    Pass pass = {&norm->epilogue,
-                 norm->x,
-                 norm->dy,
-                 norm->dy_choices,
-                 norm->step->samples,
+    Pass pass = {&norm->epilogue, norm->x, norm->dy, norm->step->samples,
                  reference_alloc(shape.c, sizeof(Coefficients))};
     for (int c = 0; c < shape.c; c++) pass.channels[c] = batchnorm_backward_channel(norm, c);
     epilogue_run(&norm->epilogue, pass_image, &pass);
@@ -92,22 +66,17 @@ static void count_work(Launch *reference, const Epilogue *epilogue, double tenso
 
 void batchnorm_forward_launch(LaunchList *list, const BatchNormArgs *args) {
     const char *name = "batchnorm_forward";
-    const Define defines[] = {{"WITH_AFFINE", args->affine != NULL}, {"WITH_WINNERS", args->winners != NULL}, {0}};
+    const Define defines[] = {{"WITH_AFFINE", args->affine != NULL}, {0}};
     if (list->target.tier != TIER_CPU)
         epilogue_stream(list, (StreamKernel){source, name, args, sizeof *args, &args->epilogue, .defines = defines});
-    else
-        count_work(launch_reference(list, name, batchnorm_forward_reference, args, sizeof *args), &args->epilogue,
-                   args->winners ? 1.25 : 1);
+    else count_work(launch_reference(list, name, batchnorm_forward_reference, args, sizeof *args), &args->epilogue, 1);
 }
 
 void batchnorm_backward_launch(LaunchList *list, const BatchNormGradientArgs *args) {
     const char *name = "batchnorm_backward";
-    const Define defines[] = {{"POOLED_DY", args->dy_choices != NULL}, {0}};
     if (list->target.tier != TIER_CPU)
-        epilogue_stream(list, (StreamKernel){source, name, args, sizeof *args, &args->epilogue, .defines = defines});
-    else
-        count_work(launch_reference(list, name, batchnorm_backward_reference, args, sizeof *args), &args->epilogue,
-                   args->dy_choices ? 1.25 : 2);
+        epilogue_stream(list, (StreamKernel){source, name, args, sizeof *args, .epilogue = &args->epilogue});
+    else count_work(launch_reference(list, name, batchnorm_backward_reference, args, sizeof *args), &args->epilogue, 2);
 }
 
 static void fold_reference(const void *args) {

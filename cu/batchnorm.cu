@@ -39,15 +39,6 @@ INLINE void track(const BatchNormArgs &args, const Moments (&batch)[VECTOR], flo
     store_floats(args.running_variance, stream_vector(), variances);
 }
 
-// The window has just been read, so it comes from L1.
-INLINE void keep_winners(const BatchNormArgs &args, uint32_t pooled, uint32_t choices) {
-    Vector winners = {};
-#pragma unroll
-    for (uint32_t place = 0; place < 4; place++)
-        winners = add(winners, unpooled(read_vector(args.x, window_pixel<HALF_W>(pooled, place)), choices, place));
-    store_vector(args.winners, pooled * PIXEL_VECTORS + stream_vector(), winners);
-}
-
 extern "C" __global__ void STREAM_BOUNDS batchnorm_forward(const BatchNormArgs args) {
     grid_dependency_wait();
     Shape shape = args.epilogue.shape;
@@ -70,28 +61,18 @@ extern "C" __global__ void STREAM_BOUNDS batchnorm_forward(const BatchNormArgs a
                      each_channel([&](int i) { return channels[i].offset; }));
     }
 
-    auto normalize = [&](uint32_t pixel) {
+    stream_through(args.epilogue, [&](uint32_t pixel) {
         Floats x = read(args.x, pixel), y;
         bool filler = pixel >= counted_pixels;
 #pragma unroll
         for (int i = 0; i < VECTOR; i++) y[i] = filler ? 0 : x[i] * channels[i].x_factor + channels[i].offset;
         return y;
-    };
-    stream_through(args.epilogue, normalize, [&](uint32_t pooled, uint32_t choices) {
-        if (WITH_WINNERS) keep_winners(args, pooled, choices);
     });
 }
 
 #endif
 
 #ifdef ENTRY_batchnorm_backward
-
-INLINE Floats read_dy(const BatchNormGradientArgs &args, uint32_t pixel) {
-    if (!POOLED_DY) return read(args.dy, pixel);
-    uint32_t row = pixel / EPILOGUE_W, column = pixel % EPILOGUE_W, pooled = row / 2 * HALF_W + column / 2;
-    uint32_t choices = args.dy_choices[pooled * PIXEL_VECTORS + stream_vector()];
-    return widen(unpooled(read_vector(args.dy, pooled), choices, row % 2 * 2 + column % 2));
-}
 
 extern "C" __global__ void STREAM_BOUNDS batchnorm_backward(const BatchNormGradientArgs args) {
     grid_dependency_wait();
@@ -111,7 +92,7 @@ extern "C" __global__ void STREAM_BOUNDS batchnorm_backward(const BatchNormGradi
     if (stream_leads_vector()) store_floats(args.scale_gradient, stream_vector(), scale_gradient);
 
     stream_through(args.epilogue, [&](uint32_t pixel) {
-        Floats x = read(args.x, pixel), dy = read_dy(args, pixel), dx;
+        Floats x = read(args.x, pixel), dy = read(args.dy, pixel), dx;
 #pragma unroll
         for (int i = 0; i < VECTOR; i++) {
             float value = x[i] * channels[i].x_factor + channels[i].offset + dy[i] * channels[i].dy_factor;

@@ -16,7 +16,6 @@ typedef struct {
     const float *scale, *shift;
     const float *sums, *squares;
     float *running_mean, *running_variance;
-    void *winners; /* or NULL. With pool_choices in the epilogue: for each pooled value, the x that it was made from */
     float *affine; /* or NULL. The factors and the shifts that it applied, for an Instruction that applies them again */
     int32_t joint_rows; /* not 0: the sums are this worker's share of those over so many rows of all workers */
     const StepState *step;
@@ -38,7 +37,6 @@ typedef struct {
     const float *scale;
     const float *sums, *squares;        /* of x, as in the forward pass */
     const float *dy_sums, *dy_products; /* of dy, and of dy * x */
-    const uint16_t *dy_choices; /* or NULL. With these pool_choices, dy is pooled, and is unpooled as it is read */
     float *scale_gradient;
     const StepState *step;
     Epilogue epilogue;

@@ -89,12 +89,19 @@ static void rescale_edges(const PoolArgs *pool, float *y) {
         }
 }
 
+static void multiply_by_signs(const PoolArgs *pool, Shape shape, float *values) {
+    for (float *pixel = values; pool->signs && pixel < values + values_per_image(shape); pixel += shape.c)
+        for (int c = 0; c < shape.c; c++) pixel[c] *= copysignf(1, pool->signs[c]);
+}
+
 static void forward_image(const void *context, int image, float *y) {
     const Pass *pass = context;
     const PoolArgs *pool = pass->pool;
     reference_load_image(pass->in, pool->in, pool->epilogue.precision, pool->x, image);
     memset(y, 0, (size_t)values_per_image(pool->y) * sizeof *y);
+    multiply_by_signs(pool, pool->x, pass->in);
     visit_image(pass, image, pass->in, y, pool->average ? add_to_y : keep_larger);
+    multiply_by_signs(pool, pool->y, y);
     if (pool->average) rescale_edges(pool, y), divide_by_window(pool, y);
 }
 
@@ -143,6 +150,7 @@ static void plan_kernel(LaunchList *list, const char *entry, const PoolArgs *arg
                               {"AVERAGE", args->average},
                               {"SKIPS_PADDING", args->skips_padding},
                               {"KEEP_CHOICES", args->choices != NULL},
+                              {"WITH_SIGNS", args->signs != NULL},
                               {0}};
     epilogue_stream(list, (StreamKernel){"cu/pool.cu", entry, args, sizeof *args, &args->epilogue, defines, forward});
 }

@@ -66,21 +66,22 @@ INLINE Floats average(const PoolArgs &args, Position corner) {
 struct Candidate {
     Vector value;
     uint32_t place;
-    METHOD Candidate(const PoolArgs &args, Position corner, int wanted) {
+    METHOD Candidate(const PoolArgs &args, const Vector &signs, Position corner, int wanted) {
         int row = corner.row + wanted / WINDOW_W, column = corner.column + wanted % WINDOW_W;
         if (!ALL_INSIDE) row = min(max(row, 0), X_H - 1), column = min(max(column, 0), X_W - 1);
         value = load_vector(args.in, ((corner.image * X_H + row) * X_W + column) * PIXEL_VECTORS + stream_vector());
+        if (WITH_SIGNS) value = times_signs(value, signs);
         place = (row - corner.row) * WINDOW_W + column - corner.column;
     }
 };
 
 // Asked for the same pixel twice, it stores the same choices twice.
-INLINE Floats maximum(const PoolArgs &args, Position corner, uint32_t pixel) {
-    Candidate first(args, corner, 0);
+INLINE Floats maximum(const PoolArgs &args, const Vector &signs, Position corner, uint32_t pixel) {
+    Candidate first(args, signs, corner, 0);
     Maximum maximum(first.value, first.place);
 #pragma unroll(PLACES <= 16 ? PLACES : 8)
     for (int place = 1; place < PLACES; place++) {
-        Candidate rival(args, corner, place);
+        Candidate rival(args, signs, corner, place);
         maximum.challenge(rival.value, rival.place);
     }
     auto four_bytes = [&](int i) {
@@ -88,15 +89,16 @@ INLINE Floats maximum(const PoolArgs &args, Position corner, uint32_t pixel) {
         return ((low | low >> 8) & 0xffff) | (high | high >> 8) << 16;
     };
     if (KEEP_CHOICES) *choices_of(args, pixel) = make_uint2(four_bytes(0), four_bytes(2));
-    return widen(maximum.value());
+    return widen(WITH_SIGNS ? times_signs(maximum.value(), signs) : maximum.value());
 }
 
 extern "C" __global__ void STREAM_BOUNDS pool_forward(const PoolArgs args) {
     grid_dependency_wait();
+    Vector signs = WITH_SIGNS ? narrow(load_floats(args.signs, stream_vector())) : Vector{};
     stream_through(args.epilogue, [&](uint32_t pixel) {
         Position y = position_of<Y_H, Y_W>(pixel);
         Position corner = {y.image, y.row * STRIDE_H - PAD_H, y.column * STRIDE_W - PAD_W};
-        return AVERAGE ? average(args, corner) : maximum(args, corner, pixel);
+        return AVERAGE ? average(args, corner) : maximum(args, signs, corner, pixel);
     });
 }
 

@@ -14,6 +14,8 @@ typedef struct {
     uint8_t *choices;
     Epilogue epilogue;
     bool skips_padding; /* an average is then over the pixels of the image alone */
+    /* Or NULL. A channel whose sign is negative takes its minimum, which is what wins once it is multiplied by that. */
+    const float *signs;
 } PoolArgs;
 
 enum { MAX_POOL_PLACES = 256 }; /* in the window of a maximum */

@@ -115,6 +115,12 @@ INLINE Vector zero_unless(bool kept, Vector vector) {
     return vector;
 }
 
+INLINE Vector times_signs(Vector vector, const Vector &signs) {
+#pragma unroll
+    for (int i = 0; i < VECTOR / 2; i++) vector.pairs[i] ^= signs.pairs[i] & 0x80008000;
+    return vector;
+}
+
 INLINE Vector rectify(Vector vector) {
 #pragma unroll
     for (uint32_t &pair : vector.pairs) {
@@ -167,6 +173,12 @@ INLINE Vector add(Vector a, const Vector &b) {
 #pragma unroll
     for (int i = 0; i < VECTOR; i++) a[i] += b[i];
     return a;
+}
+
+INLINE Vector times_signs(Vector vector, const Vector &signs) {
+#pragma unroll
+    for (int i = 0; i < VECTOR; i++) vector[i] = __float_as_uint(signs[i]) >> 31 ? -vector[i] : vector[i];
+    return vector;
 }
 
 INLINE Vector rectify(Vector vector) {

@@ -28,7 +28,9 @@ static EpiloguePart instruction_part(const OpInstruction *instruction) {
     bool of_function = opcode == OPCODE_FUNCTION || opcode == OPCODE_FUNCTION_GRADIENT;
     bool gradient = opcode == OPCODE_RELU_GRADIENT || opcode == OPCODE_FUNCTION_GRADIENT;
     return (EpiloguePart){of_function ? function_name(instruction->function) : names[opcode],
-                          gradient ? " dx" : "",
+                          gradient                                      ? " dx"
+                          : opcode == OPCODE_ADD && instruction->affine ? " affine"
+                                                                        : "",
                           {instruction->operand, instruction->affine}};
 }
 

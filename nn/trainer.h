@@ -28,9 +28,9 @@ typedef struct {
     Recipe recipe;
     Precision precision;
     ExchangeOptions exchange;
-    bool no_fusion;
-    bool reuse_features; /* frozen layers may run once for each image, and not in every step */
-    bool no_evaluation;  /* for timing */
+    bool no_fusion, fuse_small; /* as in GraphSpec */
+    bool reuse_features;        /* frozen layers may run once for each image, and not in every step */
+    bool no_evaluation;         /* for timing */
 
     bool balance;          /* measure the workers, and share the global batch by their speed */
     const int32_t *shares; /* or share it so: `share_count` numbers, one per worker, that add up to it */

@@ -43,7 +43,6 @@ struct Output {
     const Epilogue &epilogue;
     EpilogueProgram program;
     uint32_t vector, counted_pixels = 0;
-    uint32_t choices = 0; // of the last pool(), in its lower half
     Floats bias = {}, sums = {}, products = {};
 
     METHOD Output(const Epilogue &epilogue, uint32_t vector) : epilogue(epilogue) {
@@ -71,11 +70,11 @@ struct Output {
         return narrow(floats);
     }
 
-    METHOD Vector pool(uint32_t pooled, const Vector (&window)[4], bool exists = true) {
+    METHOD Vector pool(uint32_t pooled, const Vector (&window)[4], bool exists = true) const {
         Maximum maximum(window[0], 0);
 #pragma unroll
         for (uint32_t place = 1; place < 4; place++) maximum.challenge(window[place], place);
-        choices = 0;
+        uint32_t choices = 0;
 #pragma unroll
         for (int i = 0; i < VECTOR / 2; i++) choices |= maximum.place_pair(i) << 4 * i;
         choices |= choices >> 14;

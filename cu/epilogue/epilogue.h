@@ -16,10 +16,10 @@
 /* v is the running value. */
 typedef enum {
     OPCODE_NONE,
-    OPCODE_ADD,      /* v + operand */
+    OPCODE_ADD,      /* v + operand or, if there is an `affine`, v + what OPCODE_AFFINE makes of the operand */
     OPCODE_MUL,      /* v * operand */
     OPCODE_SCALE,    /* v * constant */
-    OPCODE_AFFINE,   /* v * affine[0][channel] + affine[1][channel] */
+    OPCODE_AFFINE,   /* v * affine[0][channel] + affine[1][channel], and 0 for filler images if there is a `step` */
     OPCODE_FUNCTION, /* function(v), for an entry of cu/pointwise.h */
 
     /* v * function'(x). x is the operand or, if there is an `affine`, what OPCODE_AFFINE makes of the operand. */
@@ -30,9 +30,9 @@ typedef enum {
     OPCODE_RELU,
     OPCODE_RELU_GRADIENT,
 
-    /* Zeroes v with probability `constant` and scales the rest. The operand is the StepState. The mask is drawn from
-     * the seed, the step, `key` and the place in the global batch, so the gradient is the same instruction. With any
-     * `broadcast` there is one draw for each image, which is stochastic depth. */
+    /* Zeroes v with probability `constant` and scales the rest. The mask is drawn from the seed, the step, `key` and
+     * the place in the global batch, so the gradient is the same instruction. With any `broadcast` there is one draw
+     * for each image, which is stochastic depth. */
     OPCODE_DROPOUT,
 
     OPCODE_STORE, /* writes v to the operand */
@@ -43,6 +43,10 @@ typedef enum {
  * repeats across channels is stored as the first of a vector. */
 enum { ACROSS_IMAGES = 1, ACROSS_PIXELS = 2, ACROSS_CHANNELS = 4 };
 
+/* In place of those: the operand holds only the pixels in even rows and columns, and is zero at the others. That is the
+ * gradient of a 1x1 convolution at stride 2. Never together with pool. */
+enum { EVEN_PIXELS = 8 };
+
 typedef struct {
     uint8_t opcode, function, broadcast;
     uint32_t key;
@@ -50,6 +54,7 @@ typedef struct {
     int32_t pitch; /* the stored channels of a pixel of the operand, where it is part of a wider tensor; otherwise 0 */
     void *operand;
     const float *affine; /* [2][c] */
+    const StepState *step;
 } Instruction;
 
 enum { MAX_INSTRUCTIONS = 6 };
@@ -91,7 +96,7 @@ typedef struct {
 } DropoutRule;
 
 SHARED_INLINE DropoutRule dropout_rule(const Instruction *dropout) {
-    const StepState *step = (const StepState *)dropout->operand;
+    const StepState *step = dropout->step;
     DropoutRule rule = {random_draw(random_key(step->seed, RANDOM_DROPOUT, step->step), dropout->key),
                         step->first_position, (uint32_t)(dropout->constant * 65536), 1 / (1 - dropout->constant)};
     return rule;

@@ -14,7 +14,8 @@ static bool reads_partner(const Epilogue *epilogue, const Instruction *instructi
 
 static bool fetches_tensor(const Epilogue *epilogue, const Instruction *instruction) {
     if (instruction->opcode == OPCODE_FUNCTION_GRADIENT) return !reads_partner(epilogue, instruction);
-    return (instruction->opcode == OPCODE_ADD || instruction->opcode == OPCODE_MUL) && !instruction->broadcast;
+    bool binary = instruction->opcode == OPCODE_ADD || instruction->opcode == OPCODE_MUL;
+    return binary && !(instruction->broadcast & ~EVEN_PIXELS);
 }
 
 int epilogue_fetched_tensors(const Epilogue *epilogue) {
@@ -24,9 +25,10 @@ int epilogue_fetched_tensors(const Epilogue *epilogue) {
 }
 
 double epilogue_bytes(const Epilogue *epilogue) {
-    int tensors = 0, bits = epilogue->pool_choices || epilogue->unpool_choices ? 2 : 0; /* for each of its values */
+    double tensors = 0;
+    int bits = epilogue->pool_choices || epilogue->unpool_choices ? 2 : 0; /* for each of its values */
     for (const Instruction *next = epilogue->program; next < epilogue->program + MAX_INSTRUCTIONS; next++) {
-        tensors += fetches_tensor(epilogue, next) || next->opcode == OPCODE_STORE;
+        if (fetches_tensor(epilogue, next) || next->opcode == OPCODE_STORE) tensors += next->broadcast ? 0.25 : 1;
         bits += (next->opcode == OPCODE_RELU || next->opcode == OPCODE_RELU_GRADIENT) && next->operand;
     }
     double stored = (double)shape_values(epilogue_out_shape(epilogue));
@@ -39,7 +41,7 @@ double epilogue_bytes(const Epilogue *epilogue) {
 static int32_t encode(const Epilogue *epilogue, const Instruction *instruction) {
     return instruction->opcode | instruction->broadcast << 8 | !!instruction->operand << 12 |
            !!instruction->affine << 13 | reads_partner(epilogue, instruction) << 14 | !!instruction->pitch << 15 |
-           instruction->function << 16;
+           !!instruction->step << 16 | instruction->function << 17;
 }
 
 /* Sizes that the program does not depend on stay out of the constants, so that more layers share a kernel. */
@@ -50,7 +52,7 @@ static void define_program(Launch *launch, const Epilogue *epilogue) {
     for (int i = 0; i < MAX_INSTRUCTIONS; i++) {
         const Instruction *instruction = &epilogue->program[i];
         DEFINES(launch, {names[i], encode(epilogue, instruction)});
-        if (instruction->broadcast || instruction->opcode == OPCODE_DROPOUT)
+        if (instruction->broadcast || instruction->step)
             image_pixels = epilogue->shape.h * epilogue->shape.w / (epilogue->pool ? 4 : 1);
     }
     DEFINES(launch, {"PROGRAM_IMAGE_PIXELS", image_pixels}, {"PROGRAM_PADDING", epilogue->padding});

@@ -19,7 +19,7 @@ INLINE uint32_t pitched_index(uint32_t pitch, uint32_t pixel, uint32_t vector) {
 struct Code {
     Opcode opcode;
     int broadcast;
-    bool has_operand, has_affine, reads_partner, pitched;
+    bool has_operand, has_affine, reads_partner, pitched, has_step;
     Function function;
 };
 
@@ -28,7 +28,7 @@ constexpr Code code_of(int index) {
                                                    INSTRUCTION_3, INSTRUCTION_4, INSTRUCTION_5};
     int32_t bits = ALL[index];
     return {Opcode(bits & 255),   bits >> 8 & 15,       bool(bits >> 12 & 1), bool(bits >> 13 & 1),
-            bool(bits >> 14 & 1), bool(bits >> 15 & 1), Function(bits >> 16)};
+            bool(bits >> 14 & 1), bool(bits >> 15 & 1), bool(bits >> 16 & 1), Function(bits >> 17)};
 }
 
 template <typename Formula> INLINE Floats each_channel(Formula formula) {
@@ -44,7 +44,7 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
     static constexpr Function FUNCTION = code_of(I).function;
     static constexpr bool HAS_OPERAND = code_of(I).has_operand, HAS_AFFINE = code_of(I).has_affine;
     static constexpr bool READS_PARTNER = code_of(I).reads_partner;
-    static constexpr bool PITCHED = code_of(I).pitched;
+    static constexpr bool PITCHED = code_of(I).pitched, ZEROES_FILLER = HAS_AFFINE && code_of(I).has_step;
     static constexpr bool BINARY = OPCODE == OPCODE_ADD || OPCODE == OPCODE_MUL;
     static constexpr bool PER_CHANNEL = BINARY && BROADCAST == (ACROSS_IMAGES | ACROSS_PIXELS);
     static constexpr bool FETCHES =
@@ -66,15 +66,17 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
     METHOD void select(const Instruction *program, uint32_t vector) {
         if constexpr (PER_CHANNEL) factors = load_floats((const float *)program[I].operand, vector);
         if constexpr (HAS_AFFINE) {
-            factors = load_floats(program[I].affine, vector);
-            shifts = load_floats(program[I].affine, PIXEL_VECTORS + vector);
+            factors = without_padding(load_floats(program[I].affine, vector), vector);
+            shifts = without_padding(load_floats(program[I].affine, PIXEL_VECTORS + vector), vector);
         }
+        if constexpr (ZEROES_FILLER) counted_pixels = program[I].step->samples * PROGRAM_IMAGE_PIXELS;
         if constexpr (OPCODE == OPCODE_DROPOUT) dropout = dropout_rule(&program[I]);
         rest.select(program, vector);
     }
 
     METHOD void fetch(const Instruction *program, uint32_t pixel, uint32_t vector, Operands &operands) const {
-        if constexpr (FETCHES)
+        if constexpr (BROADCAST == EVEN_PIXELS) operands.tensor = load_if_even(program[I].operand, pixel, vector);
+        else if constexpr (FETCHES)
             operands.tensor = load_vector(program[I].operand, PITCHED ? pitched_index(program[I].pitch, pixel, vector)
                                                                       : operand_index(pixel, vector));
         if constexpr (OPCODE == OPCODE_RELU_GRADIENT) operands.mask = mask(program)[pixel * PIXEL_VECTORS + vector];
@@ -90,7 +92,9 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
                       const Operands &operands, const Vector &partner, Vector &summed) const {
         uint32_t index = pixel * PIXEL_VECTORS + vector;
         // These work on the stored form, which in bf16 is two values to an instruction.
-        if constexpr (OPCODE == OPCODE_ADD && !BROADCAST) value = add(value, operands.tensor);
+        if constexpr (OPCODE == OPCODE_ADD && HAS_AFFINE) value = add(value, normalized(operands.tensor, pixel));
+        else if constexpr (OPCODE == OPCODE_ADD && !(BROADCAST & ~EVEN_PIXELS)) value = add(value, operands.tensor);
+        else if constexpr (OPCODE == OPCODE_AFFINE) value = normalized(value, pixel);
         else if constexpr (OPCODE == OPCODE_RELU) value = rectify(value);
         else if constexpr (OPCODE == OPCODE_RELU_GRADIENT) value = keep<1>(value, operands.mask);
         else if constexpr (OPCODE == OPCODE_SUMS) summed = value;
@@ -105,6 +109,7 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
 
   private:
     Floats factors, shifts;
+    uint32_t counted_pixels;
     DropoutRule dropout;
     Rest rest;
 
@@ -116,6 +121,14 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
         return BROADCAST & ACROSS_CHANNELS ? pixel : pixel * PIXEL_VECTORS + vector;
     }
 
+    static METHOD Vector load_if_even(const void *tensor, uint32_t pixel, uint32_t vector) {
+        constexpr uint32_t H = PROGRAM_IMAGE_PIXELS / EPILOGUE_W;
+        uint32_t image = pixel / PROGRAM_IMAGE_PIXELS, row = pixel % PROGRAM_IMAGE_PIXELS / EPILOGUE_W;
+        uint32_t column = pixel % EPILOGUE_W;
+        uint32_t stored = (image * ((H + 1) / 2) + row / 2) * ((EPILOGUE_W + 1) / 2) + column / 2;
+        return (row | column) % 2 ? Vector{} : load_vector(tensor, stored * PIXEL_VECTORS + vector);
+    }
+
     // sigmoid(0) is not 0, and a value in the padding would train weights that are never saved.
     static METHOD Floats without_padding(const Floats &v, uint32_t vector) {
         return each_channel(
@@ -124,6 +137,10 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
 
     METHOD Floats scaled_and_shifted(const Floats &v) const {
         return each_channel([&](int i) { return v[i] * factors[i] + shifts[i]; });
+    }
+
+    METHOD Vector normalized(const Vector &v, uint32_t pixel) const {
+        return zero_unless(!ZEROES_FILLER || pixel < counted_pixels, narrow(scaled_and_shifted(widen(v))));
     }
 
     METHOD Floats second_operand(const Instruction &instruction, uint32_t pixel, uint32_t vector,
@@ -139,8 +156,6 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
         if constexpr (BINARY) {
             Floats other = second_operand(instruction, pixel, vector, fetched);
             return each_channel([&](int i) { return OPCODE == OPCODE_ADD ? v[i] + other[i] : v[i] * other[i]; });
-        } else if constexpr (OPCODE == OPCODE_AFFINE) {
-            return scaled_and_shifted(v);
         } else if constexpr (OPCODE == OPCODE_FUNCTION) {
             return each_channel([&](int i) { return function_value(FUNCTION, v[i]); });
         } else if constexpr (OPCODE == OPCODE_FUNCTION_GRADIENT) {

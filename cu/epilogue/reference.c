@@ -92,33 +92,51 @@ static void store_image(const Image *image, void *tensor, int64_t pitch, Precisi
                         image->values + pixel * shape.c);
 }
 
+static void load_even_pixels(const Image *image, const void *tensor, Precision precision) {
+    Shape shape = image->shape;
+    int64_t stored = image->index * divide_up(shape.h, 2) * divide_up(shape.w, 2);
+    memset(image->spare, 0, (size_t)values_per_image(shape) * sizeof *image->spare);
+    for (int64_t y = 0; y < shape.h; y += 2)
+        for (int64_t x = 0; x < shape.w; x += 2, stored++)
+            reference_load(image->spare + (y * shape.w + x) * shape.c, tensor, precision, stored * shape.c, shape.c);
+}
+
+static void scale_and_shift(const Image *image, float *values, const Instruction *instruction) {
+    Shape shape = image->shape;
+    const float *end = values + values_per_image(shape), *restrict affine = instruction->affine;
+    for (float *pixel = values; pixel < end; pixel += shape.c)
+        for (int c = 0; c < shape.c; c++) pixel[c] = pixel[c] * affine[c] + affine[shape.c + c];
+    if (instruction->step && image->index >= instruction->step->samples)
+        memset(values, 0, (size_t)values_per_image(shape) * sizeof *values);
+}
+
 /* Fills image->spare with the operand, repeated as its broadcast says. */
-static void load_operand(Image *image, const Instruction *instruction, Precision precision) {
+static void load_repeated(Image *image, const Instruction *instruction, Precision precision) {
     Shape shape = image->shape;
     int across = instruction->broadcast;
     int64_t pixels = (int64_t)shape.h * shape.w, own_pixels = across & ACROSS_PIXELS ? 1 : pixels;
     int64_t pitch = across & ACROSS_CHANNELS ? VECTOR : shape.c;
     int64_t first = across & ACROSS_IMAGES ? 0 : image->index * own_pixels * pitch;
     if (across & ACROSS_IMAGES) precision = PRECISION_FP32;
-    if (!across) load_spare(image, instruction->operand, instruction->pitch, precision);
-    for (int64_t pixel = 0; across && pixel < pixels; pixel++) {
+    for (int64_t pixel = 0; pixel < pixels; pixel++) {
         float *to = image->spare + pixel * shape.c;
         reference_load(to, instruction->operand, precision, first + pixel % own_pixels * pitch, pitch);
         for (int c = 1; across & ACROSS_CHANNELS && c < shape.c; c++) to[c] = to[0];
     }
 }
 
-static void scale_and_shift(float *values, Shape shape, const float *restrict affine) {
-    const float *end = values + values_per_image(shape), *shifts = affine + shape.c;
-    for (float *pixel = values; pixel < end; pixel += shape.c)
-        for (int c = 0; c < shape.c; c++) pixel[c] = pixel[c] * affine[c] + shifts[c];
+static void load_operand(Image *image, const Instruction *instruction, Precision precision) {
+    if (instruction->broadcast == EVEN_PIXELS) load_even_pixels(image, instruction->operand, precision);
+    else if (instruction->broadcast) load_repeated(image, instruction, precision);
+    else load_spare(image, instruction->operand, instruction->pitch, precision);
+    if (!instruction->affine) return;
+    scale_and_shift(image, image->spare, instruction);
+    round_values(image->spare, values_per_image(image->shape), precision);
 }
 
 static void multiply_by_slope(Image *image, const Instruction *instruction, Precision precision) {
     int64_t count = values_per_image(image->shape);
     load_operand(image, instruction, precision);
-    if (instruction->affine) scale_and_shift(image->spare, image->shape, instruction->affine);
-    round_values(image->spare, count, precision);
     for (int64_t i = 0; i < count; i++) image->values[i] *= function_slope(instruction->function, image->spare[i]);
 }
 
@@ -198,7 +216,7 @@ static void execute(Image *image, const Instruction *instruction, Precision prec
     case OPCODE_SCALE:
         for (int64_t i = 0; i < count; i++) values[i] *= instruction->constant;
         break;
-    case OPCODE_AFFINE: scale_and_shift(values, image->shape, instruction->affine); break;
+    case OPCODE_AFFINE: scale_and_shift(image, values, instruction); break;
     case OPCODE_FUNCTION:
         for (int64_t i = 0; i < count; i++) values[i] = function_value(instruction->function, values[i]);
         break;

@@ -35,9 +35,7 @@ INLINE Vector read_vector(const void *tensor, uint32_t pixel) {
 }
 INLINE Floats read(const void *tensor, uint32_t pixel) { return widen(read_vector(tensor, pixel)); }
 
-// With pooling, it tells pooled(pixel, choices) of each window.
-template <typename Source, typename Pooled>
-INLINE void stream_through(const Epilogue &epilogue, Source source, Pooled pooled) {
+template <typename Source> INLINE void stream_through(const Epilogue &epilogue, Source source) {
     constexpr uint32_t WINDOW = WITH_POOL ? 4 : 1, ROUND = STREAM_DEPTH * STREAM_ROWS;
     uint32_t pixels = stream_has_vector() ? (uint32_t)shape_pixels(epilogue.shape) / WINDOW : 0;
     uint32_t first_round = (gridDim.x - 1 - blockIdx.x) * STREAM_ROUNDS;
@@ -60,12 +58,7 @@ INLINE void stream_through(const Epilogue &epilogue, Source source, Pooled poole
             uint32_t pixel = first + i * STREAM_ROWS;
             if (pixel >= pixels) break;
             output.finish(pixel, WITH_POOL ? output.pool(pixel, values[i]) : values[i][0], operands[i]);
-            if (WITH_POOL) pooled(pixel, output.choices);
         }
     }
     if (WITH_SUMS) output.store_block_sums<STREAM_LANES, STREAM_THREADS>(blockIdx.x, stream_has_vector());
-}
-
-template <typename Source> INLINE void stream_through(const Epilogue &epilogue, Source source) {
-    stream_through(epilogue, source, [](uint32_t, uint32_t) {});
 }

@@ -117,17 +117,6 @@ static void update_on_chief(Graph *graph, TensorId clip) {
     add_collective(graph, BROADCAST_FROM_CHIEF, compute_weights(graph));
 }
 
-static void lower_copy(LaunchList *list, const Binding *binding, const Op *op) {
-    size_t bytes = tensor_size_bytes(&binding->graph->tensors[op->inputs[0]]);
-    sum_launch(list, &(SumArgs){.sources = {bound(binding, op->inputs[0])},
-                                .targets = {bound(binding, op->outputs[0])},
-                                .words = (uint32_t)(bytes / sizeof(uint32_t)),
-                                .source_count = 1,
-                                .target_count = 1});
-}
-
-static const OpType copy_op = {"copy", .inputs = {"from"}, .outputs = {"to"}, .lower = lower_copy};
-
 /* Copies this worker's rows of a factor into their place among all workers'. Rows that a worker lacks stay zero. */
 static TensorId join_rows(Graph *graph, TensorId own) {
     Workers workers = graph->parameters->workers;

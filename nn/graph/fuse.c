@@ -17,11 +17,11 @@ static bool is_lone_relu(const Op *op) { return op->type == &map_op && op->epilo
 
 /* The maximum of ReLUs is the ReLU of the maximum, and the gradients agree too: where the maximum is not positive,
  * both are zero. Pooling first leaves ReLU a fraction of the values, and is the epilogue's order. */
-void take_maxima_first(Graph *graph) {
+static void take_maxima_first(Graph *graph) {
     Use *uses = graph_uses(graph);
     for (Op *second = graph->ops; second < graph->ops + graph->op_count; second++) {
         TensorId between = second->inputs[0], result = second->result;
-        if (!(second->type->takes_maxima || second->epilogue.pool) || uses[between].readers > 1) continue;
+        if (!op_takes_maxima(second) || uses[between].readers > 1) continue;
         Op *first = &graph->ops[uses[between].maker], relu = *first, pool = *second;
         if (!is_lone_relu(&relu)) continue;
 
@@ -34,6 +34,12 @@ void take_maxima_first(Graph *graph) {
         *first = pool, *second = relu;
     }
     free(uses);
+}
+
+void reorder_forward_pass(Graph *graph) {
+    take_maxima_first(graph);
+    for (int i = 0; i < graph->op_count; i++)
+        if (graph->ops[i].type->reorder) graph->ops[i].type->reorder(graph, i);
 }
 
 static int fetched_tensors(const OpEpilogue *epilogue) {
@@ -103,6 +109,19 @@ static void drop_merged(Graph *graph) {
     graph->op_count = kept;
 }
 
+/* Two layers that get the same gradient both want its sums. The source takes them once, and the map becomes a copy.
+ * Synchronised statistics are summed over the workers in place, so there they cannot be shared. */
+static bool share_sums(const Graph *graph, Op *source, Op *map) {
+    OpEpilogue *taken = &source->epilogue, wanted = map->epilogue;
+    if (map->result || !taken->sums || sums_in_program(taken) || (taken->products && wanted.products) ||
+        fetched_tensors(taken) + fetched_tensors(&wanted) > MOST_FETCHED_TENSORS || graph_joint_rows(graph))
+        return false;
+    if (wanted.products) taken->products = wanted.products, taken->partner = wanted.partner;
+    *map =
+        (Op){&copy_op, {taken->sums}, {wanted.sums}, .layer = map->layer, .bucket = map->bucket, .phase = map->phase};
+    return true;
+}
+
 /* Sums leave the value as it is, so it does not matter to them who else reads it. */
 static void hoist_maps(Graph *graph, bool may_store) {
     Use *uses = graph_uses(graph);
@@ -111,12 +130,10 @@ static void hoist_maps(Graph *graph, bool may_store) {
         if (!source) continue;
         int place = (int)(source - graph->ops);
         bool store = map->result && uses[source->result].readers > 1;
-        if ((store && !may_store) || !operands_exist_before(uses, map, place) ||
-            !can_follow(&source->epilogue, &map->epilogue, store))
-            continue;
-        append_map(source, map, store);
+        if ((store && !may_store) || !operands_exist_before(uses, map, place)) continue;
+        if (can_follow(&source->epilogue, &map->epilogue, store)) append_map(source, map, store), map->type = NULL;
+        else if (!share_sums(graph, source, map)) continue;
         note_maker(uses, source, place);
-        map->type = NULL;
     }
     drop_merged(graph);
     free(uses);

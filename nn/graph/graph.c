@@ -162,6 +162,11 @@ void graph_move_up(Graph *graph, int first, int place) {
     }
 }
 
+void graph_insert(Graph *graph, int place, Op op) {
+    *APPEND(graph->ops, graph->op_count) = op;
+    graph_move_up(graph, graph->op_count - 1, place);
+}
+
 void graph_remove(Graph *graph, int op) {
     graph->op_count--;
     memmove(&graph->ops[op], &graph->ops[op + 1], (size_t)(graph->op_count - op) * sizeof *graph->ops);
@@ -249,15 +254,16 @@ Prologue bound_prologue(const Binding *binding, const Op *op, int port) {
 }
 
 static Instruction bound_instruction(const Binding *binding, const OpInstruction *instruction) {
-    bool draws = instruction->opcode == OPCODE_DROPOUT;
+    bool needs_step = instruction->opcode == OPCODE_DROPOUT || instruction->zeroes_filler;
     return (Instruction){.opcode = (uint8_t)instruction->opcode,
                          .function = (uint8_t)instruction->function,
                          .broadcast = (uint8_t)instruction->broadcast,
                          .key = instruction->key,
                          .constant = instruction->constant,
                          .pitch = pitch_of(binding, instruction->operand),
-                         .operand = draws ? (void *)binding->step : bound(binding, instruction->operand),
-                         .affine = bound(binding, instruction->affine)};
+                         .operand = bound(binding, instruction->operand),
+                         .affine = bound(binding, instruction->affine),
+                         .step = needs_step ? binding->step : NULL};
 }
 
 Epilogue bound_epilogue(const Binding *binding, const Op *op) {

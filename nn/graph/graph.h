@@ -49,6 +49,7 @@ typedef struct {
     uint32_t key;
     float constant;
     TensorId operand, affine;
+    bool zeroes_filler; /* its `affine` does */
 } OpInstruction;
 
 typedef struct {
@@ -113,6 +114,9 @@ struct OpType {
      * outputs, in which the forward pass then saves what those need. */
     void (*gradient)(Graph *graph, Op *op, TensorId dy);
 
+    /* Before the backward pass is added, may add, move and replace operations around itself, number `index`. */
+    void (*reorder)(Graph *graph, int index);
+
     /* After fusion, trades work with a neighbouring operation. `uses` is from before any such change. An operation
      * that is no longer needed clears its type. */
     void (*rewrite)(Graph *graph, const Use *uses, Op *op);
@@ -139,6 +143,7 @@ typedef struct {
     Precision precision;
     Tier tier; /* which prologues pay depends on it */
     bool training, no_fusion;
+    bool fuse_small;    /* rewrite even where the tensors are too small to pay for the extra launches, as tests need */
     bool tta;           /* unless training, the logits are the mean over six views */
     bool probabilities; /* keep each row's */
     int first_layer;    /* if not 0, the loader has that layer's results, and only the layers after it run */
@@ -215,10 +220,13 @@ TensorId graph_make(Graph *graph, Op op, ImageShape image);
 
 /* Moves the operations from number `first` on up to `place`, ahead of those that were there. */
 void graph_move_up(Graph *graph, int first, int place);
+void graph_insert(Graph *graph, int place, Op op); /* as it is, with its layer and phase */
 void graph_remove(Graph *graph, int op);
 
 /* The last operation that writes a tensor, or -1. */
 int graph_maker(const Graph *graph, TensorId id);
+
+static inline bool op_takes_maxima(const Op *op) { return op->type->takes_maxima || op->epilogue.pool; }
 
 /* Every tensor that an operation reads or writes, its epilogue's included, once for each use. */
 typedef struct {
@@ -235,6 +243,12 @@ Use *graph_uses(const Graph *graph);
 /* For rewrites (unstored.c). */
 
 int op_count_reads(const Op *op, TensorId id);
+
+/* The operation that reads a tensor, if there is no other read of it. Otherwise NULL. */
+Op *graph_only_reader(const Graph *graph, TensorId id);
+
+/* The instruction that adds a tensor as it is, if that is all that reads it. Otherwise NULL. */
+OpInstruction *graph_only_addition(const Graph *graph, TensorId id);
 
 /* Whether every reader of a tensor could work it out through a prologue, and making them do so from `in`. */
 bool graph_can_replace_by_prologue(const Graph *graph, TensorId id, const OpPrologue *prologue);

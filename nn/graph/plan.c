@@ -9,7 +9,7 @@ Plan plan_make(const ParameterTable *parameters, const GraphSpec *spec) {
     TensorId result = add_forward_pass(graph);
     if (spec->last_layer) keep_features(graph, result);
     else add_loss(graph, result);
-    if (!spec->no_fusion) take_maxima_first(graph);
+    if (!spec->no_fusion) reorder_forward_pass(graph);
     if (spec->training) add_backward_pass(graph);
     if (!spec->no_fusion) fuse_maps(graph);
     if (spec->training) add_exchange_and_update(graph);

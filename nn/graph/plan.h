@@ -44,7 +44,7 @@ void keep_features(Graph *graph, TensorId features); /* in place of the loss, un
 void add_backward_pass(Graph *graph);
 
 /* fuse.c: before the backward pass is added, after it, and after the update is. */
-void take_maxima_first(Graph *graph);
+void reorder_forward_pass(Graph *graph);
 void fuse_maps(Graph *graph);
 void fuse_updates(Graph *graph);
 

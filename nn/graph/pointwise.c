@@ -1,6 +1,7 @@
 #include "nn/graph/pointwise.h"
 
 #include "cu/channels.h"
+#include "cu/collective.h"
 
 static bool is_parameter(const Graph *graph, TensorId id) { return graph->tensors[id].parameter >= 0; }
 static int32_t pixels_of(ImageShape image) { return image.h * image.w; }
@@ -110,7 +111,18 @@ static TensorId collapse(Graph *graph, TensorId terms, TensorId factors, int acr
     return graph_make(graph, op, image);
 }
 
-/* Reshaping */
+/* Copying and reshaping */
+
+static void lower_copy(LaunchList *list, const Binding *binding, const Op *op) {
+    size_t bytes = tensor_size_bytes(&binding->graph->tensors[op->inputs[0]]);
+    sum_launch(list, &(SumArgs){.sources = {bound(binding, op->inputs[0])},
+                                .targets = {bound(binding, op->outputs[0])},
+                                .words = (uint32_t)(bytes / sizeof(uint32_t)),
+                                .source_count = 1,
+                                .target_count = 1});
+}
+
+const OpType copy_op = {"copy", .inputs = {"from"}, .outputs = {"to"}, .lower = lower_copy};
 
 static void lower_nothing(LaunchList *list, const Binding *binding, const Op *op) {
     (void)list, (void)binding, (void)op;

@@ -9,6 +9,9 @@
 enum { MAP_INPUT };
 extern const OpType map_op;
 
+/* Copies its input, of any type, to its output. */
+extern const OpType copy_op;
+
 /* One instruction on x. */
 TensorId graph_apply(Graph *graph, TensorId x, OpInstruction instruction);
 

@@ -15,6 +15,25 @@ int op_count_reads(const Op *op, TensorId id) {
     return count;
 }
 
+Op *graph_only_reader(const Graph *graph, TensorId id) {
+    Op *reader = NULL;
+    int reads = 0;
+    for (Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
+        int own = op_count_reads(op, id);
+        if (own) reader = op, reads += own;
+    }
+    return reads == 1 ? reader : NULL;
+}
+
+OpInstruction *graph_only_addition(const Graph *graph, TensorId id) {
+    Op *reader = graph_only_reader(graph, id);
+    for (int i = 0; reader && !reader->epilogue.pool && i < reader->epilogue.length; i++) {
+        OpInstruction *add = &reader->epilogue.program[i];
+        if (add->opcode == OPCODE_ADD && add->operand == id && !add->broadcast && !add->affine) return add;
+    }
+    return NULL;
+}
+
 static bool takes_prologue(const Graph *graph, const Op *op, int port, const OpPrologue *prologue) {
     return op->type->takes_prologue && op->type->takes_prologue(graph, op, port, prologue);
 }

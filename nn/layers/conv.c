@@ -83,7 +83,27 @@ static bool takes_prologue(const Graph *graph, const Op *op, int port, const OpP
     return has_kernels && port == X && !prologue->partner && conv_gains_from_prologue(op->attributes);
 }
 
-const OpType conv_dx_op = {"conv dx", .inputs = {[IMAGES] = "dy", [FILTERS] = "weight"}, .lower = lower_dx};
+/* Three quarters of the gradient of a 1x1 convolution at stride 2 are zeros. Where it is only added to another, as that
+ * of a projected skip is, they are left out, and the rest is the gradient at stride 1. */
+static void leave_out_zeros(Graph *graph, const Use *uses, Op *op) {
+    (void)uses;
+    Conv conv = *(const Conv *)op->attributes;
+    Window window = conv.window;
+    if (window_taps(window) > 1 || window.stride_h != 2 || window.stride_w != 2 || window.pad_h || window.pad_w ||
+        op->epilogue.length || op_writes(op).count > 1 || op->epilogue.unpool_choices)
+        return;
+    OpInstruction *add = graph_only_addition(graph, op->result);
+    if (!add) return;
+    ImageShape image = {conv.x_channels, conv.y.h, conv.y.w};
+    conv.x = op->epilogue.shape = graph_stored_shape(graph, image);
+    conv.window.stride_h = conv.window.stride_w = 1;
+    op->attributes = graph_keep(graph, &conv, sizeof conv);
+    add->operand = op->result = graph_activation(graph, image);
+    add->broadcast = EVEN_PIXELS;
+}
+
+const OpType conv_dx_op = {"conv dx", .inputs = {[IMAGES] = "dy", [FILTERS] = "weight"}, .lower = lower_dx,
+                           .rewrite = leave_out_zeros};
 const OpType conv_dw_op = {"conv dw", .inputs = {[X] = "x", [DY] = "dy"}, .outputs = {"dw"}, .lower = lower_dw,
                            .takes_prologue = takes_prologue};
 

@@ -1,12 +1,18 @@
-/* Builds the operations of cu/expansion.h. They save three passes over y, and cost four over x and a few launches. */
+/* Builds the operations of cu/expansion.h. */
 #include "cu/expansion.h"
 
+#include "nn/graph/distribute.h"
+#include "nn/layers/batchnorm.h"
 #include "nn/layers/conv.h"
 
-static bool pays(const Conv *conv) {
-    enum { MOST_INPUTS = 128, LEAST_SAVED_VALUES = 1 << 26 };
-    return conv_is_pointwise(conv) && conv->groups == 1 && conv->x.c <= MOST_INPUTS && conv->y.c > 2 * conv->x.c &&
-           3 * shape_values(conv->y) - 4 * shape_values(conv->x) >= LEAST_SAVED_VALUES;
+/* The backward pass saves three passes over y, and where y is not stored the forward pass saves two more. They cost
+ * four passes over x and a few launches, and two more where a prologue would have spared storing x. */
+static bool saves_traffic(const Graph *graph, const Conv *conv, bool unstored) {
+    enum { LEAST_SAVED_VALUES = 1 << 26 };
+    int64_t over_y = unstored ? 5 : 3, over_x = conv_gains_from_prologue(conv) ? 6 : 4;
+    return conv_is_pointwise(conv) && conv->groups == 1 && conv->x.c <= MOST_EXPANSION_INPUTS &&
+           over_y * shape_values(conv->y) - over_x * shape_values(conv->x) >=
+               (graph->spec.fuse_small ? 1 : LEAST_SAVED_VALUES);
 }
 
 /* x' x is summed over all images. BatchNorm makes zeros of filler, and these operations keep them. */
@@ -14,7 +20,7 @@ static bool filler_is_zero(const Graph *graph, TensorId id) {
     int maker = graph_maker(graph, id);
     if (maker < 0) return false;
     const Op *op = &graph->ops[maker];
-    if (op->type == &batchnorm_op) return true;
+    if (op->type == &batchnorm_op || op->type == &batchnorm_applying_op) return true;
     if (op->type != &map_op && !op->type->takes_maxima) return false;
     const OpInstruction *only = &op->epilogue.program[0];
     bool keeps = !op->epilogue.length || only->opcode == OPCODE_RELU || only->opcode == OPCODE_DROPOUT ||
@@ -23,23 +29,27 @@ static bool filler_is_zero(const Graph *graph, TensorId id) {
     return keeps && filler_is_zero(graph, op->inputs[0]);
 }
 
-static int forward_readers(const Graph *graph, TensorId id) {
+static int count_reads(const Graph *graph, TensorId id) {
     int count = 0;
-    for (const Op *op = graph->ops; op < graph->ops + graph->op_count && op->phase == PHASE_FORWARD; op++)
-        count += op_count_reads(op, id);
+    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++) count += op_count_reads(op, id);
     return count;
 }
 
-bool expansion_find(const Graph *graph, TensorId y, Expansion *expansion) {
+bool expansion_pays(const Graph *graph, TensorId y, bool unstored) {
     const Op *op = &graph->ops[graph_maker(graph, y)];
-    if (graph->spec.no_fusion || op->type != &conv_op || op->epilogue.bias || !pays(op->attributes)) return false;
-    *expansion = (Expansion){op->layer, op->attributes, op->inputs[IMAGES], .weight = op->inputs[FILTERS]};
-    return graph_needs_gradient(graph, expansion->x) && graph_needs_gradient(graph, expansion->weight) &&
-           forward_readers(graph, y) == 2 && filler_is_zero(graph, expansion->x);
+    if (op->type != &conv_op || op->epilogue.bias || graph_joint_rows(graph)) return false;
+    return saves_traffic(graph, op->attributes, unstored) && graph_needs_gradient(graph, op->inputs[IMAGES]) &&
+           graph_needs_gradient(graph, op->inputs[FILTERS]) && count_reads(graph, y) == 2 &&
+           filler_is_zero(graph, op->inputs[IMAGES]);
 }
 
-enum { IN_WEIGHT, IN_G_X, IN_A, IN_B, IN_OFFSETS, IN_X_X, IN_X_SUMS };
-enum { OUT_PRODUCTS, OUT_GRADIENT, OUT_SCALED, OUT_MIXING, OUT_BIAS, OUT_COUNTED };
+/* The three operations share their ports, and each uses some. */
+enum { IN_WEIGHT, IN_X_SUMS, IN_X_X, IN_Y_X, IN_G_X, IN_A, IN_B, IN_OFFSETS };
+enum { OUT_Y_X, OUT_SUMS, OUT_SQUARES, OUT_PRODUCTS, OUT_GRADIENT, OUT_SCALED, OUT_MIXING, OUT_BIAS, OUT_COUNTED };
+#define PORT_NAMES                                                                                                     \
+    {"weight", "x_sums", "x_x", "y_x", "g_x", "a", "b", "offsets"}, {                                                  \
+        "y_x", "sums", "squares", "products", "dw", "scaled", "mixing", "bias", "counted"                              \
+    }
 
 static void lower(LaunchList *list, const Binding *binding, const Op *op) {
     const Conv *conv = op->attributes;
@@ -55,21 +65,29 @@ static void lower(LaunchList *list, const Binding *binding, const Op *op) {
                           .offsets = bound(binding, op->inputs[IN_OFFSETS]),
                           .x_x = bound(binding, op->inputs[IN_X_X]),
                           .x_sums = bound(binding, op->inputs[IN_X_SUMS]),
+                          .y_x = bound(binding, op->outputs[OUT_Y_X] ? op->outputs[OUT_Y_X] : op->inputs[IN_Y_X]),
+                          .sums = bound(binding, op->outputs[OUT_SUMS]),
+                          .squares = bound(binding, op->outputs[OUT_SQUARES]),
                           .step = binding->step,
                           .gradient = bound(binding, op->outputs[OUT_GRADIENT]),
                           .scaled_weights = bound(binding, op->outputs[OUT_SCALED]),
                           .mixing = bound(binding, op->outputs[OUT_MIXING]),
                           .bias = bound(binding, op->outputs[OUT_BIAS]),
                           .counted = bound(binding, op->outputs[OUT_COUNTED])};
-    (args.products ? expansion_products_launch : expansion_weights_launch)(list, &args);
+    if (args.sums) expansion_statistics_launch(list, &args);
+    else if (args.products) expansion_products_launch(list, &args);
+    else expansion_weights_launch(list, &args);
 }
 
-static const OpType products_op = {"expansion products", {"weight", "g_x"}, {"products"}, .lower = lower};
-static const OpType weights_op = {"expansion weights",
-                                  {"weight", "g_x", "a", "b", "offsets", "x_x", "x_sums"},
-                                  {[OUT_GRADIENT] = "dw", "scaled", "mixing", "bias", "counted"},
-                                  .lower = lower,
-                                  .no_epilogue = true};
+static const OpType statistics_op = {"expansion statistics", PORT_NAMES, .lower = lower};
+static const OpType products_op = {"expansion products", PORT_NAMES, .lower = lower};
+static const OpType weights_op = {"expansion weights", PORT_NAMES, .lower = lower};
+
+/* From the channels of x to as many. */
+static const Conv *square_of(Graph *graph, Conv conv) {
+    conv.y = conv.x, conv.y_channels = conv.x_channels;
+    return graph_keep(graph, &conv, sizeof conv);
+}
 
 /* dy' x, in fp32. */
 static TensorId outer_product(Graph *graph, const Conv *conv, TensorId x, TensorId dy) {
@@ -79,13 +97,33 @@ static TensorId outer_product(Graph *graph, const Conv *conv, TensorId x, Tensor
     return product;
 }
 
+const Expansion *expansion_add_statistics(Graph *graph, TensorId y, TensorId sums, TensorId squares) {
+    graph_remove(graph, graph_maker(graph, sums));
+    int place = graph_maker(graph, y), first = graph->op_count;
+    const Op *op = &graph->ops[place];
+    const Conv *conv = op->attributes;
+    Expansion expansion = {op->layer, conv, op->inputs[IMAGES], .weight = op->inputs[FILTERS]};
+    expansion.x_sums = graph_array(graph, DTYPE_F32, conv->x.c);
+    expansion.y_x = graph_array(graph, DTYPE_F32, (int64_t)conv->y.c * conv->x.c);
+
+    graph->layer = expansion.layer;
+    graph_sum_channels(graph, expansion.x, expansion.x_sums, 0, 0);
+    TensorId x_x = outer_product(graph, square_of(graph, *conv), expansion.x, expansion.x);
+    graph_append(graph, (Op){.type = &statistics_op,
+                             .inputs = {[IN_WEIGHT] = expansion.weight, [IN_X_SUMS] = expansion.x_sums, [IN_X_X] = x_x},
+                             .outputs = {[OUT_Y_X] = expansion.y_x, [OUT_SUMS] = sums, [OUT_SQUARES] = squares},
+                             .attributes = conv});
+    graph_move_up(graph, first, place);
+    return graph_keep(graph, &expansion, sizeof expansion);
+}
+
 void expansion_add_products(Graph *graph, Expansion *expansion, TensorId g, TensorId products) {
     const Layer *norm = graph->layer;
     graph->layer = expansion->layer;
     expansion->g_x = outer_product(graph, expansion->conv, expansion->x, g);
     graph_append(graph, (Op){.type = &products_op,
-                             .inputs = {expansion->weight, expansion->g_x},
-                             .outputs = {products},
+                             .inputs = {[IN_WEIGHT] = expansion->weight, [IN_G_X] = expansion->g_x},
+                             .outputs = {[OUT_PRODUCTS] = products},
                              .attributes = expansion->conv});
     graph->layer = norm;
 }
@@ -94,18 +132,13 @@ void expansion_add_gradients(Graph *graph, const Expansion *expansion, TensorId 
                              TensorId offsets) {
     TensorId x = expansion->x;
     DType dtype = graph->tensors[x].dtype;
-    Conv narrow = *expansion->conv;
-    int64_t inputs = narrow.x.c, outputs = narrow.y.c;
-    narrow.y = narrow.x, narrow.y_channels = narrow.x_channels;
-    const Conv *square = graph_keep(graph, &narrow, sizeof narrow);
+    int64_t inputs = expansion->conv->x.c, outputs = expansion->conv->y.c;
     graph->layer = expansion->layer;
 
-    Op weights = {.type = &weights_op,
-                  .inputs = {expansion->weight, expansion->g_x, a, b, offsets},
-                  .attributes = expansion->conv};
-    weights.inputs[IN_X_SUMS] = graph_array(graph, DTYPE_F32, inputs);
-    graph_sum_channels(graph, x, weights.inputs[IN_X_SUMS], 0, 0);
-    weights.inputs[IN_X_X] = outer_product(graph, square, x, x);
+    Op weights = {
+        .type = &weights_op,
+        .inputs = {expansion->weight, expansion->x_sums, [IN_Y_X] = expansion->y_x, expansion->g_x, a, b, offsets},
+        .attributes = expansion->conv};
     weights.outputs[OUT_GRADIENT] = graph_parameter_gradient(graph, expansion->weight);
     weights.outputs[OUT_SCALED] = graph_array(graph, dtype, outputs * inputs);
     weights.outputs[OUT_MIXING] = graph_array(graph, dtype, inputs * inputs);
@@ -115,7 +148,7 @@ void expansion_add_gradients(Graph *graph, const Expansion *expansion, TensorId 
 
     Op mix = {.type = &conv_op,
               .inputs = {[IMAGES] = x, [FILTERS] = weights.outputs[OUT_MIXING]},
-              .attributes = square,
+              .attributes = square_of(graph, *expansion->conv),
               .epilogue.bias = weights.outputs[OUT_BIAS]};
     graph_add_gradient(graph, x,
                        graph_mul(graph, graph_make(graph, mix, graph_image(graph, x)), weights.outputs[OUT_COUNTED]));

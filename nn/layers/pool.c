@@ -1,7 +1,7 @@
 /* Maxima and averages over a window, and the average over the whole image. */
 #include "cu/pool.h"
 
-#include "nn/layers/layer.h"
+#include "nn/layers/batchnorm.h"
 
 extern const LayerType maxpool_layer;
 
@@ -17,12 +17,13 @@ static bool resolve_window(Model *model, Layer *layer, Error *error) {
     return layer_slide_window(layer, window, layer_integer(layer, "ceil"), error);
 }
 
-enum { IMAGES, CHOICES }; /* the inputs of a gradient. The forward pass has the first, and may output the second */
+enum { IMAGES, CHOICES, SIGNS }; /* the inputs. Only a gradient reads choices, which the forward pass outputs */
 
 /* An operation's attribute is its PoolArgs, but for the addresses. */
 static PoolArgs args_of(const Binding *binding, const Op *op, TensorId choices) {
     PoolArgs args = *(const PoolArgs *)op->attributes;
     args.in = bound(binding, op->inputs[IMAGES]);
+    args.signs = bound(binding, op->inputs[SIGNS]);
     args.choices = bound(binding, choices);
     args.epilogue = bound_epilogue(binding, op);
     return args;
@@ -55,9 +56,12 @@ static void average_gradient(Graph *graph, Op *op, TensorId dy) {
                         (Op){.type = &average_dx_op, .inputs = {[IMAGES] = dy}, .attributes = op->attributes});
 }
 
-static const OpType maximum_op = {
-    "maxpool",           .inputs = {"x"}, .outputs = {"choices"}, .lower = lower_forward, .gradient = maximum_gradient,
-    .takes_maxima = true};
+static const OpType maximum_op = {"maxpool",
+                                  .inputs = {[IMAGES] = "x", [SIGNS] = "signs"},
+                                  .outputs = {"choices"},
+                                  .lower = lower_forward,
+                                  .gradient = maximum_gradient,
+                                  .takes_maxima = true};
 static const OpType average_op = {"avgpool", .inputs = {"x"}, .lower = lower_forward, .gradient = average_gradient};
 
 static TensorId add_pool(Graph *graph, const OpType *type, TensorId x, Window window) {
@@ -70,6 +74,15 @@ static TensorId add_pool(Graph *graph, const OpType *type, TensorId x, Window wi
     return graph_make(graph,
                       (Op){.type = type, .inputs = {[IMAGES] = x}, .attributes = graph_keep(graph, &args, sizeof args)},
                       image);
+}
+
+void pool_by_signs(Graph *graph, Op *pool, TensorId x, TensorId signs) {
+    PoolArgs args = {
+        .x = graph_shape(graph, x), .y = graph_shape(graph, pool->result), .window = layer_window(pool->layer)};
+    pool->type = &maximum_op;
+    pool->attributes = graph_keep(graph, &args, sizeof args);
+    pool->inputs[IMAGES] = x, pool->inputs[SIGNS] = signs;
+    pool->epilogue = (OpEpilogue){.shape = args.y};
 }
 
 /* The usual 2x2 maximum is a part of the epilogue, so the tensor before it need never be stored. */

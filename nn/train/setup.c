@@ -94,6 +94,7 @@ static NetSpec net_spec(const Trainer *trainer) {
         .test = dataset->test.count && !options->no_evaluation ? &dataset->test : NULL,
         .graph = {.precision = options->precision,
                   .no_fusion = options->no_fusion,
+                  .fuse_small = options->fuse_small,
                   .tta = recipe->tta,
                   .label_smoothing = recipe->label_smoothing},
         .loader = {.normalization = recipe->normalization,

@@ -20,8 +20,8 @@ static const NormCase cases[] = {
     {{4, 8, 6, 264}, "", "pool choices relu mask", "add relu-dx sums products partner"},
     {{37, 1, 1, 120}, "short", "sums products short", ""},
     {{3, 7, 7, 2048}, "", "relu mask", ""},
-    {{3, 6, 10, 24}, "short", "pool choices winners relu mask", "pooled"},
-    {{9, 28, 30, 72}, "", "pool choices winners", "pooled add"},
+    {{3, 6, 10, 24}, "short", "pool choices relu mask", ""},
+    {{9, 28, 30, 72}, "", "pool choices", "add"},
     {{2, 5, 3, 16}, "", "relu mask add", ""},
     {{7, 29, 31, 64}, "short", "add relu mask", ""},
 };
@@ -38,8 +38,6 @@ static float *take_sums(Trial *trial, const char *name, const NormCase *row, flo
     return trial_floats(trial, name, row->shape.c, least * count, most * count);
 }
 
-static Shape halved(Shape shape) { return (Shape){shape.n, shape.h / 2, shape.w / 2, shape.c}; }
-
 static void lay_out_forward(Trial *trial, int index) {
     const NormCase *row = &cases[index];
     Shape shape = name_norm(trial, row, row->forward);
@@ -55,8 +53,6 @@ static void lay_out_forward(Trial *trial, int index) {
     trial_writable(trial, 1e-5);
     args.running_variance = trial_floats(trial, "running variance", shape.c, 0.1F, 2);
     trial_writable(trial, 1e-5);
-    if (has_word(row->forward, "winners"))
-        args.winners = trial_output(trial, "winners", trial_type(trial), shape_values(halved(shape)), 0);
     args.epilogue = trial_epilogue(trial, shape, row->forward, trial_rounding(trial));
     batchnorm_forward_launch(trial_launches(trial), &args);
 }
@@ -65,9 +61,7 @@ static void lay_out_backward(Trial *trial, int index) {
     const NormCase *row = &cases[index];
     Shape shape = name_norm(trial, row, row->backward);
     BatchNormGradientArgs args = {.x = trial_input(trial, "x", shape, shape.c), .epsilon = EPSILON};
-    bool pooled = has_word(row->backward, "pooled");
-    args.dy = trial_input(trial, "dy", pooled ? halved(shape) : shape, shape.c);
-    if (pooled) args.dy_choices = trial_bytes(trial, "dy choices", 2 * shape_values(halved(shape)) / VECTOR, 256);
+    args.dy = trial_input(trial, "dy", shape, shape.c);
     args.scale = trial_floats(trial, "scale", shape.c, -0.7F, 1.9F);
     args.sums = take_sums(trial, "x sums", row, -0.5F, 0.5F);
     args.squares = take_sums(trial, "x squares", row, 0.3F, 2);
@@ -80,13 +74,6 @@ static void lay_out_backward(Trial *trial, int index) {
 }
 
 static double variance_of(double sum, double squares, double count) { return squares / count - pow(sum / count, 2); }
-
-/* The pooled value that value `i` won, or -1 if it lost. */
-static int won(const uint16_t *choices, Shape shape, int i) {
-    int c = i % shape.c, x = i / shape.c % shape.w, y = i / shape.c / shape.w;
-    int pooled = (y / 2 * (shape.w / 2) + x / 2) * shape.c + c;
-    return (choices[pooled / VECTOR] >> 2 * (c % VECTOR) & 3) == y % 2 * 2 + x % 2 ? pooled : -1;
-}
 
 static void naive_affine(float *affine, int channels, int c, double factor, double mean, double shift) {
     affine[c] = (float)factor;
@@ -112,11 +99,6 @@ static void naive_forward(const void *args) {
             (float)(0.9 * norm->running_variance[c] + 0.1 * variance * pixels / fmax(pixels - 1, 1));
     }
     naive_epilogue(&norm->epilogue, y);
-    for (int i = 0; norm->winners && i < shape_values(shape); i++) {
-        int pooled = won(norm->epilogue.pool_choices, shape, i);
-        float x = reference_value_at(norm->x, norm->epilogue.precision, i);
-        if (pooled >= 0) reference_store(norm->winners, norm->epilogue.precision, pooled, 1, &x);
-    }
 }
 
 static void naive_backward(const void *args) {
@@ -130,8 +112,7 @@ static void naive_backward(const void *args) {
         double scale_gradient = pixels ? (norm->dy_products[c] - mean * norm->dy_sums[c]) / deviation : 0;
         for (int i = c; i < pixels * shape.c; i += shape.c) {
             double normalised = (reference_value_at(norm->x, norm->epilogue.precision, i) - mean) / deviation;
-            int from = norm->dy_choices ? won(norm->dy_choices, shape, i) : i;
-            double dy = from < 0 ? 0 : reference_value_at(norm->dy, norm->epilogue.precision, from);
+            double dy = reference_value_at(norm->dy, norm->epilogue.precision, i);
             dx[i] = norm->scale[c] / deviation * (dy - (norm->dy_sums[c] + normalised * scale_gradient) / pixels);
         }
         norm->scale_gradient[c] = (float)scale_gradient;

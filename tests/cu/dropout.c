@@ -13,7 +13,7 @@ static void drop(StepState step, int layer, float *out) {
     int skipped = step.first_position * CHANNELS;
     Epilogue store = {{IMAGES - step.first_position, 1, 1, CHANNELS}, PRECISION_FP32, .out = out + skipped};
     store.program[0] = (Instruction){OPCODE_DROPOUT, .broadcast = (uint8_t)broadcast, .key = (uint32_t)layer,
-                                     .constant = 0.25F, .operand = &step};
+                                     .constant = 0.25F, .step = &step};
     map_reference(&(MapArgs){in + skipped, store});
 }
 

@@ -37,6 +37,9 @@ static const MapCase cases[] = {
     {{3, 5, 7, 24}, "mul add/channels mul/pixels/channels padded"},
     {{3, 4, 6, 264}, "pool mul/images/pixels add/images dropout/pixels"},
     {{5, 3, 7, 24}, "dropout relu-dx sums short"},
+    {{5, 5, 7, 24}, "affine/filler add/affine/filler relu mask padded"},
+    {{3, 5, 7, 16}, "add/even relu-dx sums"},
+    {{2, 4, 6, 40}, "add/even add/affine unpool pitched"},
     {{3, 5, 7, 24}, "zeros add/pixels relu-dx sums"},
 };
 

@@ -50,6 +50,10 @@ static double slope_of(int function, double x) {
 }
 
 static double operand_of(const Epilogue *epilogue, const Instruction *instruction, Shape shape, Index at) {
+    if (instruction->broadcast == EVEN_PIXELS) {
+        if (at.h % 2 || at.w % 2) return 0;
+        at.h /= 2, at.w /= 2, shape.h = (shape.h + 1) / 2, shape.w = (shape.w + 1) / 2;
+    }
     if (instruction->broadcast & ACROSS_IMAGES) at.n = 0;
     if (instruction->broadcast & ACROSS_PIXELS) shape.h = shape.w = 1, at.h = at.w = 0;
     if (instruction->broadcast & ACROSS_CHANNELS) shape.c = VECTOR, at.c = 0;
@@ -59,6 +63,7 @@ static double operand_of(const Epilogue *epilogue, const Instruction *instructio
 }
 
 static double affine_of(const Instruction *instruction, Shape shape, Index at, double x) {
+    if (instruction->step && at.n >= instruction->step->samples) return 0;
     return instruction->affine ? x * instruction->affine[at.c] + instruction->affine[shape.c + at.c] : x;
 }
 
@@ -76,7 +81,10 @@ static double after_instruction(const Epilogue *epilogue, const Instruction *ins
     int bit = 1 << at.c % VECTOR;
     uint8_t *mask = instruction->operand;
     switch (instruction->opcode) {
-    case OPCODE_ADD: return value + operand_of(epilogue, instruction, shape, at);
+    case OPCODE_ADD: {
+        double x = operand_of(epilogue, instruction, shape, at);
+        return value + (instruction->affine ? rounded(epilogue, affine_of(instruction, shape, at, x)) : x);
+    }
     case OPCODE_MUL: return value * operand_of(epilogue, instruction, shape, at);
     case OPCODE_SCALE: return value * instruction->constant;
     case OPCODE_AFFINE: return affine_of(instruction, shape, at, value);

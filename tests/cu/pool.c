@@ -6,21 +6,21 @@ typedef struct {
     Shape x;
     Window window;
     const char *kind; /* "average" or "max"; "forget" keeps no choices; "ceil"; "unpadded" skips the padding; "nan" for
-                         some of the inputs */
+                         some of the inputs; "signs" */
     const char *forward, *backward;
 } PoolCase;
 
 static const PoolCase cases[] = {
     {{3, 12, 10, 24}, WINDOW_OF(3, 3, 2, 1), "max", "", "relu-dx sums products partner short"},
     {{2, 13, 15, 8}, WINDOW_OF(3, 3, 2, 0), "max forget", "relu", "relu-dx sums"},
-    {{1, 7, 5, 16}, WINDOW_OF(2, 2, 2, 0), "max", "relu mask", ""},
+    {{1, 7, 5, 16}, WINDOW_OF(2, 2, 2, 0), "max signs", "relu mask", ""},
     {{2, 6, 8, 8}, WINDOW_OF(3, 3, 1, 1), "max", "pool choices", "add"},
     {{2, 11, 9, 8}, WINDOW_OF(2, 2, 3, 1), "max", "add", "unpool"},
     {{2, 9, 12, 40}, WINDOW_OF(5, 2, 4, 1), "max", "sums products short", ""},
     {{1, 17, 18, 8}, WINDOW_OF(16, 16, 1, 3), "max", "", ""},
-    {{2, 7, 7, 8}, WINDOW_OF(3, 3, 2, 1), "max nan", "", ""},
+    {{2, 7, 7, 8}, WINDOW_OF(3, 3, 2, 1), "max nan signs", "", ""},
     {{5, 4, 4, 512}, WINDOW_OF(4, 4, 1, 0), "max", "", "relu-dx"},
-    {{3, 56, 56, 64}, WINDOW_OF(3, 3, 2, 1), "max", "", "relu-dx sums products partner"},
+    {{3, 56, 56, 64}, WINDOW_OF(3, 3, 2, 1), "max signs", "store affine/filler relu mask sums", "add/affine/filler"},
     {{2, 9, 10, 16}, WINDOW_OF(4, 3, 2, 1), "max", "", "add relu-dx sums"},
     {{3, 8, 6, 16}, WINDOW_OF(2, 2, 2, 0), "average", "", "relu-dx"},
     {{2, 9, 11, 24}, WINDOW_OF(3, 3, 2, 1), "average", "sums products", "add"},
@@ -53,6 +53,7 @@ static void lay_out_forward(Trial *trial, int index) {
     const PoolCase *row = &cases[index];
     PoolArgs args = name_pool(trial, row, row->forward);
     args.in = trial_input(trial, "x", args.x, args.x.c);
+    if (has_word(row->kind, "signs")) args.signs = trial_floats(trial, "signs", args.x.c, -1, 1);
     if (!args.average && !has_word(row->kind, "forget"))
         args.choices = trial_output(trial, "places", VALUE_BYTE, shape_values(args.y), 0);
     args.epilogue = trial_epilogue(trial, args.y, row->forward, args.average ? trial_rounding(trial) : 0);
@@ -95,11 +96,12 @@ static void naive_forward(const void *args) {
     double *y = naive_values(&pool->epilogue);
     for (int64_t i = 0; i < shape_values(pool->y); i++) {
         int winner = -1, counted = counted_places(pool, i);
+        bool least = pool->signs && pool->signs[i % pool->y.c] < 0;
         for (int place = 0; place < places; place++) {
             if (place_in_x(pool, i, place) < 0) continue;
             double x = reference_value_at(pool->in, pool->epilogue.precision, place_in_x(pool, i, place));
             if (pool->average) y[i] += x / counted;
-            else if (winner < 0 || x > y[i] || isnan(x)) y[i] = x, winner = place;
+            else if (winner < 0 || (least ? x < y[i] : x > y[i]) || isnan(x)) y[i] = x, winner = place;
         }
         if (pool->choices) pool->choices[i] = (uint8_t)winner;
     }

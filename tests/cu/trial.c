@@ -143,6 +143,7 @@ static void take_sums(Trial *trial, Epilogue *epilogue, const char *words, doubl
 }
 
 static void *take_operand(Trial *trial, Shape shape, int channels, int across) {
+    if (across == EVEN_PIXELS) shape.h = (shape.h + 1) / 2, shape.w = (shape.w + 1) / 2;
     if (across & ACROSS_PIXELS) shape.h = shape.w = 1;
     if (across & ACROSS_CHANNELS) shape.c = VECTOR, channels = 1;
     if (across & ACROSS_IMAGES) return trial_floats(trial, "parameter", values_per_image(shape), -1, 1);
@@ -151,7 +152,7 @@ static void *take_operand(Trial *trial, Shape shape, int channels, int across) {
 
 static int broadcast_of(const char *word) {
     return (strstr(word, "/images") ? ACROSS_IMAGES : 0) | (strstr(word, "/pixels") ? ACROSS_PIXELS : 0) |
-           (strstr(word, "/channels") ? ACROSS_CHANNELS : 0);
+           (strstr(word, "/channels") ? ACROSS_CHANNELS : 0) | (strstr(word, "/even") ? EVEN_PIXELS : 0);
 }
 
 static bool starts_with(const char *word, const char *name) {
@@ -182,7 +183,7 @@ static Instruction take_instruction(Trial *trial, Shape shape, int channels, con
     } else if (starts_with(word, "scale")) {
         made.opcode = OPCODE_SCALE, made.constant = 4;
     } else if (starts_with(word, "dropout")) {
-        made.opcode = OPCODE_DROPOUT, made.constant = 0.5F, made.key = 3, made.operand = trial_step(trial, shape.n, "");
+        made.opcode = OPCODE_DROPOUT, made.constant = 0.5F, made.key = 3, made.step = trial_step(trial, shape.n, "");
     } else if (starts_with(word, "store")) {
         made.opcode = OPCODE_STORE,
         made.operand = trial_output(trial, "stored", trial_type(trial), vectors * VECTOR, tolerance);
@@ -199,6 +200,7 @@ static Instruction take_instruction(Trial *trial, Shape shape, int channels, con
     }
     if (made.opcode == OPCODE_AFFINE || strstr(word, "/affine"))
         made.affine = trial_floats(trial, "affine", 2 * (int64_t)shape.c, -4, 4);
+    if (strstr(word, "/filler")) made.step = trial_step(trial, shape.n, "short");
     return made;
 }
 

@@ -100,7 +100,7 @@ StepState *trial_step(Trial *trial, int batch, const char *words);
  * Its fixed parts: bias pool choices unpool unstored sums products partner same-partner short empty padded.
  * Its instructions, in the order of the words: add, mul and dropout, each perhaps with /images, /pixels or /channels to
  * broadcast; relu (and mask); relu-dx; scale; affine; store; a function such as silu; and its
- * gradient, silu' or silu'/affine. */
+ * gradient, silu' or silu'/affine. Also add/even and add/affine, and /filler after an affine that zeroes filler. */
 Epilogue trial_epilogue(Trial *trial, Shape shape, const char *words, double tolerance);
 
 /* The same for an optimizer: momentum nesterov adamw decay slowed clip average. */

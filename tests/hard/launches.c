@@ -21,7 +21,8 @@ PlanCase plan_case_draw(const Model *model, uint64_t key) {
                                .tier = (Tier)(draw & 3),
                                .precision = draw >> 7 & 3 ? PRECISION_BF16 : PRECISION_FP32,
                                .training = draw >> 9 & 3,
-                               .no_fusion = !(draw >> 11 & 3)},
+                               .no_fusion = !(draw >> 11 & 3),
+                               .fuse_small = true},
                       .workers = 1 + (int)(draw >> 13 & 3)};
 }
 

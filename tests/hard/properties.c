@@ -53,6 +53,7 @@ static void train_reference(Lab *lab) {
     lab->options.no_fusion = true;
     lab_train(lab, "reference");
     lab->options.no_fusion = false;
+    lab->options.fuse_small = true;
 }
 
 static void check_run(Lab *lab, double share) {
@@ -109,6 +110,15 @@ static void check_on_gpu(uint64_t first_key, uint64_t end_key) {
         lab->devices = (DeviceRequest){.devices = "0", .kernels = key % 4 == 2 ? "portable" : "auto"};
         check_run(lab, fp32 ? 0.01 : 0.05);
     }
+}
+
+/* The last batch is short, so the rewrites must also leave filler out. */
+TEST(bottlenecks_train_alike_on_gpu) {
+    skip_without_gpu();
+    Lab *lab = open_lab(BOTTLENECK_MODEL);
+    train_reference(lab);
+    lab->devices = (DeviceRequest){.devices = "0"};
+    check_run(lab, 0.01);
 }
 
 TEST(random_models_match_the_simulator_on_gpu) { check_on_gpu(0, 3); }

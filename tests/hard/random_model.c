@@ -129,6 +129,12 @@ static void draw_backbone_layer(Draft *draft, Model *so_far) {
         heap_format("concat n%d with=%s\n", n, earlier),
         heap_format("concat n%d from=%s with=%s\n", n, earlier, last),
         heap_format("add n%d with=%s\n", n, earlier),
+        heap_format("conv n%d out=%d kernel=1 bias=no\nbatchnorm n%d\n", n, 2 * width, n + 1),
+        heap_format("conv n%d out=8 kernel=1\nbatchnorm n%d\nconv n%d out=%d kernel=1 bias=no\nbatchnorm n%d\n"
+                    "add n%d with=%s\n",
+                    n, n + 1, n + 2, channels, n + 3, n + 4, last),
+        heap_format("conv n%d out=%d kernel=1 stride=2\nconv n%d from=%s out=%d kernel=%s stride=2\nadd n%d with=n%d\n",
+                    n, width, n + 1, last, width, below(draft, 2) ? "1" : "3 pad=1", n + 2, n),
         heap_format("maxpool n%d kernel=%s\n", n, below(draft, 2) ? "2" : "3 stride=1 pad=1"),
     };
     int chosen = below(draft, COUNT_OF(choices));

@@ -9,7 +9,7 @@ static Lab *open_one_plain_step(const char *model) {
     lab->options.recipe.learning_rate = 1;
     lab->options.recipe.label_smoothing = 0.1F;
     lab->options.recipe.optimizer = (Optimizer){0};
-    lab->options.no_evaluation = true;
+    lab->options.no_evaluation = lab->options.fuse_small = true;
     return lab;
 }
 
@@ -83,8 +83,14 @@ TEST(gradients_from_a_dense_input_match_finite_differences) {
     check_gradients("input 3x5x7\nlinear a out=9\nlinear from=input out=9\nadd with=a\nrelu\nlinear out=classes\n");
 }
 
+/* A skip that is projected at stride 2, from an image with odd sides. */
+static const char PROJECTED_MODEL[] = "input 3x7x5\nconv out=6 kernel=3 pad=1 bias=no\nbatchnorm\nrelu block\n"
+                                      "conv out=12 kernel=3 stride=2 pad=1 bias=no\nbatchnorm main\n"
+                                      "conv from=block out=12 kernel=1 stride=2 bias=no\nbatchnorm\nadd with=main\n"
+                                      "relu\nlinear out=classes\n";
+
 TEST(epilogues_do_not_change_the_weights) {
-    const char *const models[] = {PLAIN_MODEL, RESIDUAL_MODEL, UNUSUAL_MODEL, POOLED_MODEL};
+    const char *const models[] = {PLAIN_MODEL, PROJECTED_MODEL, UNUSUAL_MODEL};
     for (int i = 0; i < 2 * COUNT_OF(models); i++) {
         Lab *lab = lab_open(models[i / 2]);
         lab->options.precision = i % 2 ? PRECISION_BF16 : PRECISION_FP32;
@@ -95,12 +101,30 @@ TEST(epilogues_do_not_change_the_weights) {
     }
 }
 
-/* A prologue rounds less often than the tensors that it stands for would. */
-TEST(prologues_change_the_weights_only_by_rounding) {
-    const char *const models[] = {POINTWISE_MODEL, MOBILE_MODEL, DENSE_MODEL};
+/* Behind a negative scale, it is the smallest value that wins a maximum. */
+static void negate_some_scales(Lab *lab, const char *path) {
+    enum { MOST_CHANNELS = 64 };
+    static float scales[MOST_CHANNELS];
+    for (int i = 0; i < MOST_CHANNELS; i++) scales[i] = i % 3 ? 1.25F : -0.75F;
+    Safetensors file;
+    Error error;
+    CHECK_OK(safetensors_read(path, &file, &error), error);
+    for (StoredTensor *tensor = file.tensors; tensor < file.tensors + file.tensor_count; tensor++)
+        if (tensor->rank == 1 && strstr(tensor->name, ".weight")) tensor->data = scales;
+    CHECK_OK(safetensors_write(path, &file, &error), error);
+    safetensors_free(&file);
+    lab->options.init = path;
+}
+
+/* These round at other places than the plain passes do. */
+TEST(rewrites_change_the_weights_only_by_rounding) {
+    const char *const models[] = {POINTWISE_MODEL, MOBILE_MODEL, DENSE_MODEL,
+                                  RESIDUAL_MODEL,  POOLED_MODEL, BOTTLENECK_MODEL};
     for (int i = 0; i < COUNT_OF(models); i++) {
         Lab *lab = lab_open(models[i]);
+        lab->options.fuse_small = true;
         lab_save_start(lab, "start");
+        negate_some_scales(lab, "start");
         lab_train(lab, "fused");
         lab->options.no_fusion = true;
         lab_train(lab, "plain");

@@ -21,6 +21,17 @@ const char RESIDUAL_MODEL[] = "input 3x8x8\n"
                               "conv from=block out=12 kernel=1 stride=2 bias=no\nbatchnorm\nadd with=main\nrelu\n"
                               "globalpool\nlinear last out=classes\n";
 
+const char BOTTLENECK_MODEL[] =
+    "input 3x8x8\n"
+    "conv out=6 kernel=3 pad=1 bias=no\nbatchnorm\nrelu\nmaxpool stem kernel=3 stride=2 pad=1\n"
+    "conv out=5 kernel=1 bias=no\nbatchnorm\nrelu\nconv out=20 kernel=1 bias=no\nbatchnorm a\n"
+    "conv from=stem out=20 kernel=1 bias=no\nbatchnorm\nadd with=a\nrelu first\n"
+    "conv out=5 kernel=1 bias=no\nbatchnorm\nrelu\nconv out=20 kernel=1 bias=no\nbatchnorm\nadd with=first\nrelu "
+    "second\n"
+    "conv out=7 kernel=3 stride=2 pad=1 bias=no\nbatchnorm\nrelu\nconv out=28 kernel=1 bias=no\nbatchnorm b\n"
+    "conv from=second out=28 kernel=1 stride=2 bias=no\nbatchnorm\nadd with=b\nrelu\n"
+    "conv out=8 kernel=1 bias=no\nbatchnorm\nsilu\nconv out=30 kernel=1 bias=no\nbatchnorm\nsilu\nlinear out=classes\n";
+
 const char MOBILE_MODEL[] =
     "input 3x8x8\n"
     "conv out=12 kernel=1 bias=no\nbatchnorm\nsilu\n"

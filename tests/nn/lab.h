@@ -15,6 +15,9 @@ extern const char POINTWISE_MODEL[];
 /* An inverted residual block with squeeze-and-excite, and a block of DenseNet. */
 extern const char MOBILE_MODEL[], DENSE_MODEL[];
 
+/* ResNet-50's stem and three kinds of block, and an expansion that is not added to a skip. */
+extern const char BOTTLENECK_MODEL[];
+
 enum { LAB_CLASSES = 5, LAB_SAMPLES = 29, LAB_TEST_SAMPLES = 23 };
 
 typedef struct {

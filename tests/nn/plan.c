@@ -182,15 +182,25 @@ TEST(vgg16_is_fused_and_fits_its_memory_budget) {
 TEST(a_residual_block_needs_no_pass_for_its_add_or_relu) {
     Summary summary = summarize("resnet50", 8, 1);
     CHECK_EQUAL(count_named(&summary, "conv+sums"), 53);
-    CHECK_EQUAL(count_named(&summary, "batchnorm+add+relu"), 16);
+    CHECK_EQUAL(count_named(&summary, "batchnorm+add+relu"), 12);
+    CHECK_EQUAL(count_named(&summary, "batchnorm+add affine+relu"), 4);
     CHECK_EQUAL(count_named(&summary, "conv dx+add+relu dx+sums"), 15);
     CHECK_EQUAL(count_named(&summary, "add") + count_named(&summary, "relu") + count_named(&summary, "relu dx"), 0);
     summary_free(&summary);
 }
 
-TEST(gradients_stay_pooled_until_batchnorm_reads_them) {
+TEST(large_bottlenecks_normalise_in_their_last_convolution) {
+    Summary summary = summarize("resnet50", 256, 1);
+    CHECK_EQUAL(count_named(&summary, "conv+affine+add+relu"), 11);
+    CHECK_EQUAL(count_named(&summary, "conv+affine+add affine+relu"), 2);
+    CHECK(summary.memory.total_bytes < 7.8 * (1 << 30));
+    summary_free(&summary);
+}
+
+TEST(batchnorm_before_a_maximum_has_no_pass_of_its_own) {
     Summary summary = summarize("resnet9", 8, 1);
-    CHECK_EQUAL(count_named(&summary, "batchnorm+pool+relu"), 3);
+    CHECK_EQUAL(count_named(&summary, "maxpool dx+add affine"), 3);
+    CHECK_EQUAL(count_named(&summary, "batchnorm dx"), 5);
     CHECK_EQUAL(count_named(&summary, "batchnorm+relu+add"), 2);
     for (int i = 0; i < summary.operation_count; i++) CHECK(!strstr(summary.operations[i].name, "unpool"));
     summary_free(&summary);
