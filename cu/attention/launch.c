@@ -71,7 +71,7 @@ static Launch *add_hopper(LaunchList *list, const Pass *pass) {
     launch->views[1] = pass->dy ? heads_view(pass->dy, attention, attention.heads) : launch->views[0];
     launch->view_count = 2;
     const int *own = registers[consumers - 1];
-    DEFINES(launch, {"STAGES", HOPPER_STAGES}, {"BLOCKS", (int32_t)launch->grid[0]}, {"CLUSTER", 1},
+    DEFINES(launch, {"STAGES", HOPPER_STAGES}, {"BLOCKS", (int32_t)launch->grid[0]}, {"CLUSTER", 1}, {"MULTICAST", 0},
             {"LAUNCH_REGISTERS", own[0]}, {"CONSUMER_REGISTERS", own[1]}, {"PRODUCER_REGISTERS", own[2]});
     return launch;
 }

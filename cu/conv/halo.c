@@ -115,7 +115,7 @@ static Pieces weight_pieces(Target target, const Conv *conv, Tile tile) {
     pieces.spare_bytes = SQUARE_BYTES / 2;
     if (pieces.stages * pieces.stage_bytes + pieces.spare_bytes > TILES_BYTES) return pieces;
     double tensor_clocks = pieces.consumers * (tile.h / 2.0) * wgmma_clocks(pieces.width);
-    return pieces_split(pieces, target, tile_count(tile, conv->y),
+    return pieces_split(pieces, target, shape_pixels(conv->y), tile_count(tile, conv->y),
                         hopper_clocks(tensor_clocks, (double)pieces.stage_bytes));
 }
 

@@ -4,7 +4,7 @@
 // all nine taps. Warpgroup r multiplies the dy tile by the x halo moved down r lines, with N = 192: three squares of
 // 64 channels, one pixel apart, for s = 0, 1, 2.
 //
-// SPLITS blocks share each such piece of dw and take every SPLITS-th tile. add_rows adds their results in order.
+// SPLITS blocks share each such piece of dw and take every SPLITS-th tile (partials.cuh).
 #include "cu/conv/halo.cuh"
 #include "cu/hopper/partials.cuh"
 #include "cu/hopper/ring.cuh"
@@ -16,15 +16,15 @@ static_assert(SPLITS <= TILES, "every block needs a tile");
 typedef Ring<STAGES, DY_BYTES + HALO_BUFFER_BYTES> TileRing;
 static_assert(TileRing::DATA_BYTES <= TILES_BYTES, "too many stages");
 
-INLINE uint32_t first_k() { return blockIdx.x / CHUNKS * CHUNK; }
-INLINE uint32_t first_c() { return blockIdx.x % CHUNKS * CHUNK; }
+INLINE uint32_t first_k() { return this_piece() / CHUNKS * CHUNK; }
+INLINE uint32_t first_c() { return this_piece() % CHUNKS * CHUNK; }
 
 // There is no producer warp: a thirteenth would leave no registers for another kernel beside this one. The first
 // thread loads instead, AHEAD tiles early, into a buffer that the others have all but surely released.
 constexpr uint32_t AHEAD = STAGES - 2;
 
 INLINE void load_tile(TileRing ring, const TensorMap &x, const TensorMap &dy, uint32_t item) {
-    uint32_t index = blockIdx.y + item * SPLITS;
+    uint32_t index = this_split() + item * SPLITS;
     if (threadIdx.x == 0 && index < TILES) {
         Tile tile(index);
         ring.reserve(item, DY_BYTES + HALO_BYTES);
@@ -34,17 +34,18 @@ INLINE void load_tile(TileRing ring, const TensorMap &x, const TensorMap &dy, ui
     __syncwarp();
 }
 
-extern "C" __global__ void HOPPER_BOUNDS(3 * 128, 160) conv_halo_weights(float *partials, TENSOR_MAP x, TENSOR_MAP dy) {
+extern "C" __global__ void HOPPER_BOUNDS(3 * 128, 160) CLUSTER_DIMS
+    conv_halo_weights(float *partials, TENSOR_MAP x, TENSOR_MAP dy) {
     prefetch_maps(x, dy);
     grid_dependency_wait();
     uint32_t r = warp_index() / 4;
     TileRing ring = {shared_base(), shared_base() + TileRing::DATA_BYTES};
     if (threadIdx.x == 0) ring.init(3);
-    __syncthreads();
+    cluster_sync();
     for (uint32_t item = 0; item < AHEAD; item++) load_tile(ring, x, dy, item);
 
     Accumulators sums = {};
-    for (uint32_t item = 0, index = blockIdx.y; index < TILES; item++, index += SPLITS) {
+    for (uint32_t item = 0, index = this_split(); index < TILES; item++, index += SPLITS) {
         uint64_t a = descriptor(ring.buffer(item));
         uint64_t b = descriptor(ring.buffer(item) + DY_BYTES + tap_offset(r, 0), tap_offset(1, 0), tap_offset(0, 1));
         ring.wait(item);
@@ -62,6 +63,7 @@ extern "C" __global__ void HOPPER_BOUNDS(3 * 128, 160) conv_halo_weights(float *
         wgmma_commit();
     }
     wgmma_wait_all(sums);
+    add_across_cluster(sums, ring.data);
 #pragma unroll
     for (uint32_t s = 0; s < 3; s++) store_square(partials, sums, s, first_k(), 3 * r + s, first_c());
 }

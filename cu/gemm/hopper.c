@@ -34,13 +34,14 @@ static bool suits_epilogue_warps(const Epilogue *epilogue) {
 /* Sums are stored after each tile, so unlike those of finish.cuh they do not tie a block to its channels. */
 static Jobs choose_staged_tiles(Target target, const GemmArgs *args) {
     Jobs best = {.clocks = INFINITY};
-    for (int width = 2 * BATCH_ROWS; width <= WIDEST_TILE; width += BATCH_ROWS) {
-        Jobs jobs = {.width = width, .parts = 1, .cluster = 1, .wide = true};
-        double step_clocks = hopper_clocks(8 * wgmma_clocks(width), (double)product_stage_bytes(jobs));
-        jobs = jobs_spread(jobs, target, &(Epilogue){.shape = args->epilogue.shape}, divide_up(args->m, width),
-                           (double)divide_up(args->k, CHUNK) * step_clocks);
-        if (jobs.clocks <= best.clocks) best = jobs;
-    }
+    for (int width = 2 * BATCH_ROWS; width <= WIDEST_TILE; width += BATCH_ROWS)
+        for (int keeps = 0; keeps <= product_can_keep_weights(args->k); keeps++) {
+            Jobs jobs = {.width = width, .parts = 1, .cluster = 1, .wide = true, .keeps_weights = keeps};
+            double step_clocks = product_step_clocks(jobs);
+            jobs = jobs_spread(jobs, target, &(Epilogue){.shape = args->epilogue.shape}, divide_up(args->m, width),
+                               (double)divide_up(args->k, CHUNK) * step_clocks);
+            if (jobs.clocks <= best.clocks) best = jobs;
+        }
     return best;
 }
 

@@ -2,8 +2,7 @@
 // convolution. The sum runs over pixels, which are rows of both tiles, so both operands are MN-major.
 //
 // A block owns a piece of dw: 64 k for each of its CONSUMERS, by SQUARES squares, each one chunk of one tap.
-// SPLITS blocks share a piece and take every SPLITS-th group of 64 pixels. Each writes a whole fp32 copy of the piece,
-// and add_rows adds the copies in order. Rows is as in product.cuh.
+// SPLITS blocks share a piece and take every SPLITS-th group of 64 pixels (partials.cuh). Rows is as in product.cuh.
 #pragma once
 
 #include "cu/hopper/partials.cuh"
@@ -12,19 +11,19 @@
 
 constexpr uint32_t SQUARES = WGMMA_N / CHUNK, ALL_SQUARES = TAPS * CHUNKS;
 constexpr uint32_t PIECES_ACROSS = (ALL_SQUARES + SQUARES - 1) / SQUARES, STEPS = (PIXELS + CHUNK - 1) / CHUNK;
-#define OUTER_BOUNDS HOPPER_BOUNDS(CONSUMERS * 128 + 32, CONSUMERS > 2 ? 128 : 160)
+#define OUTER_BOUNDS HOPPER_BOUNDS(CONSUMERS * 128 + 32, CONSUMERS > 2 ? 128 : 160) CLUSTER_DIMS
 
 typedef Ring<STAGES, (CONSUMERS + SQUARES) * SQUARE_BYTES> SquareRing;
 static_assert(SquareRing::DATA_BYTES <= TILES_BYTES, "too many stages");
 static_assert(SPLITS <= STEPS, "every block needs pixels");
 
-INLINE uint32_t first_k() { return blockIdx.x / PIECES_ACROSS * CONSUMERS * CHUNK; }
-INLINE uint32_t first_square() { return blockIdx.x % PIECES_ACROSS * SQUARES; }
+INLINE uint32_t first_k() { return this_piece() / PIECES_ACROSS * CONSUMERS * CHUNK; }
+INLINE uint32_t first_square() { return this_piece() % PIECES_ACROSS * SQUARES; }
 
 // Squares past the last are not loaded. What the tensor cores make of the stale buffer is not stored.
 template <typename Rows> INLINE void load_squares(SquareRing ring, const TensorMap &x, const TensorMap &dy) {
     uint32_t squares = min(SQUARES, ALL_SQUARES - first_square());
-    for (uint32_t item = 0, step = blockIdx.y; step < STEPS; item++, step += SPLITS) {
+    for (uint32_t item = 0, step = this_split(); step < STEPS; item++, step += SPLITS) {
         Rows rows(step * CHUNK, 0);
         uint32_t to = ring.buffer(item);
         ring.reserve(item, (CONSUMERS + squares) * SQUARE_BYTES);
@@ -39,7 +38,7 @@ template <typename Rewriter>
 INLINE void sum_squares(SquareRing ring, float *partials, uint32_t consumer, const Rewriter &rewriter) {
     Accumulators sums = {};
 #pragma unroll 1
-    for (uint32_t item = 0, step = blockIdx.y; step < STEPS; item++, step += SPLITS) {
+    for (uint32_t item = 0, step = this_split(); step < STEPS; item++, step += SPLITS) {
         ring.wait(item);
         rewriter.rewrite(ring.buffer(item) + CONSUMERS * SQUARE_BYTES, step * CHUNK);
         multiply_chunk(sums, descriptor(ring.buffer(item) + consumer * SQUARE_BYTES),
@@ -48,6 +47,7 @@ INLINE void sum_squares(SquareRing ring, float *partials, uint32_t consumer, con
         if (item) ring.release(item - 1);
     }
     wgmma_wait_all(sums);
+    add_across_cluster(sums, ring.data);
 #pragma unroll
     for (uint32_t i = 0; i < SQUARES; i++) {
         uint32_t square = first_square() + i;
@@ -61,7 +61,12 @@ INLINE void outer_product(float *partials, const TensorMap &x, const TensorMap &
     uint32_t warp = warp_index();
     SquareRing ring = {shared_base(), shared_base() + SquareRing::DATA_BYTES};
     if (threadIdx.x == 0) ring.init(CONSUMERS);
-    __syncthreads();
-    if (warp < 4 * CONSUMERS) sum_squares(ring, partials, warp / 4, make_rewriter());
-    else if (threadIdx.x % 32 == 0) load_squares<Rows>(ring, x, dy);
+    cluster_sync();
+    if (warp < 4 * CONSUMERS) {
+        sum_squares(ring, partials, warp / 4, make_rewriter());
+    } else {
+        if (threadIdx.x % 32 == 0) load_squares<Rows>(ring, x, dy);
+        __syncwarp();
+        join_adding();
+    }
 }

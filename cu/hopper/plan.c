@@ -4,7 +4,8 @@
 
 /* For one SM of an H100. */
 static const double CLOCKS_PER_BYTE = 2.4 / 1024, L2_BYTES_PER_CLOCK = 48, MEMORY_BYTES_PER_CLOCK = 14;
-enum { JOB_CLOCKS = 200, SECOND_PART_CLOCKS = 1000, BLOCK_CLOCKS = 3000, LAUNCH_CLOCKS = 4000 };
+static const double UNHIDDEN_SHARE = 0.1; /* of the shorter of two things that overlap */
+enum { JOB_CLOCKS = 200, SECOND_PART_CLOCKS = 1000, BLOCK_CLOCKS = 3000, PAIR_CLOCKS = 1500, LAUNCH_CLOCKS = 4000 };
 enum { WIDEST_BAND = 16 };
 enum { CLUSTER_STEPS = 96 }; /* in shorter sums, tying two blocks together costs more than it saves */
 
@@ -36,7 +37,8 @@ Jobs jobs_spread(Jobs jobs, Target target, const Epilogue *epilogue, int64_t til
 
     /* To sum or to keep weights, a block must keep to its channels: then the band is all of them, and it divides the
      * blocks. */
-    bool stays = jobs.sums || (jobs.keeps_weights && jobs.columns <= target.sm_count);
+    jobs.keeps_weights = jobs.keeps_weights && jobs.columns <= target.sm_count;
+    bool stays = jobs.sums || jobs.keeps_weights;
     jobs.band = (int)(stays ? jobs.columns : smaller(jobs.columns, WIDEST_BAND));
     while (jobs.columns % jobs.band) jobs.band--;
     if (jobs.band % jobs.cluster || target.sm_count < jobs.cluster) jobs.cluster = 1;
@@ -63,7 +65,8 @@ void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *define
     launch->views[launch->view_count++] = kernel->pixels;
     launch->views[launch->view_count++] = kernel->weights;
     DEFINES(launch, {"WGMMA_N", jobs.width}, {"A_MN_MAJOR", kernel->transposed}, {"B_MN_MAJOR", 0}, {"WIDE", jobs.wide},
-            {"PARTS", jobs.parts}, {"CLUSTER", jobs.cluster}, {"JOB_ROWS", (int32_t)jobs.rows},
+            {"PARTS", jobs.parts}, {"CLUSTER", jobs.cluster}, {"MULTICAST", jobs.cluster > 1},
+            {"KEEPS_WEIGHTS", jobs.keeps_weights}, {"JOB_ROWS", (int32_t)jobs.rows},
             {"JOB_COLUMNS", (int32_t)jobs.columns}, {"BAND", jobs.band}, {"BLOCKS", jobs.blocks},
             {"PHASES", kernel->phases}, {"CHUNKS", (int32_t)divide_up(kernel->channels.summed, CHUNK)},
             {"BUNDLE_MADE", kernel->channels.made < kernel->epilogue->shape.c ? kernel->channels.made : 0});
@@ -76,9 +79,18 @@ int64_t product_stage_bytes(Jobs jobs) {
     return (int64_t)(jobs.wide ? 2 * CHUNK + jobs.width : CHUNK + 2 * jobs.width) * ROW_BYTES;
 }
 
-/* A short sum with two tensors to fetch is bound by memory, and needs its registers for loads in flight. */
+bool product_can_keep_weights(int32_t summed) { return PRODUCT_STAGES % divide_up(summed, CHUNK) == 0; }
+
+double product_step_clocks(Jobs jobs) {
+    int weight_rows = jobs.keeps_weights ? 0 : jobs.wide ? 2 * CHUNK : CHUNK;
+    return hopper_clocks(8 * wgmma_clocks(jobs.width), (weight_rows + product_box_rows(jobs)) * ROW_BYTES);
+}
+
+/* A short sum with tensors to fetch is bound by memory, and needs its registers for loads in flight. */
 static int widest_tile(const Epilogue *epilogue, bool wide, double steps) {
-    if (epilogue_fetched_tensors(epilogue) > 1 && steps <= 8) return steps <= 2 ? 96 : 128;
+    int fetched = epilogue_fetched_tensors(epilogue);
+    if (fetched > 1 && steps <= 8) return steps <= 2 ? 96 : 128;
+    if (fetched && steps <= 4) return 128;
     return wide ? 256 : 128;
 }
 
@@ -87,19 +99,23 @@ Jobs product_choose(Target target, const Epilogue *epilogue, int64_t pixels, Cha
     bool wide = takes_two_chunks(epilogue->shape.c, channels),
          shares_pixels = wide && channels.made >= epilogue->shape.c;
     double steps = (double)(taps * divide_up(channels.summed, CHUNK)) / phases;
-    for (int width = 32; width <= widest_tile(epilogue, wide, steps); width += 16) {
-        Jobs jobs = {
-            .width = width, .parts = 1, .cluster = shares_pixels && steps >= CLUSTER_STEPS ? 2 : 1, .wide = wide};
-        if (PRODUCT_STAGES * product_stage_bytes(jobs) + jobs_staging_bytes(jobs) > TILES_BYTES) jobs.parts = 2;
-        if (width / jobs.parts % 16) continue;
+    bool can_keep = taps == 1 && product_can_keep_weights(channels.summed);
+    for (int width = 32; width <= widest_tile(epilogue, wide, steps); width += 16)
+        for (int keeps = 0; keeps <= can_keep; keeps++) {
+            Jobs jobs = {.width = width,
+                         .parts = 1,
+                         .cluster = shares_pixels && steps >= CLUSTER_STEPS ? 2 : 1,
+                         .wide = wide,
+                         .keeps_weights = keeps};
+            if (PRODUCT_STAGES * product_stage_bytes(jobs) + jobs_staging_bytes(jobs) > TILES_BYTES) jobs.parts = 2;
+            if (width / jobs.parts % 16) continue;
 
-        int64_t tiles = divide_up(pixels, width);
-        int cluster = jobs_spread(jobs, target, epilogue, tiles, 0).cluster;
-        double bytes = (double)product_stage_bytes(jobs) - (cluster - 1) * width * ROW_BYTES / 2.0;
-        jobs = jobs_spread(jobs, target, epilogue, tiles, steps * hopper_clocks(8 * wgmma_clocks(width), bytes));
-        jobs.clocks *= phases;
-        if (jobs.clocks <= best.clocks) best = jobs;
-    }
+            int64_t tiles = divide_up(pixels, width);
+            double step_clocks = product_step_clocks(jobs_spread(jobs, target, epilogue, tiles, 0));
+            jobs = jobs_spread(jobs, target, epilogue, tiles, steps * step_clocks);
+            jobs.clocks *= phases;
+            if (jobs.clocks <= best.clocks) best = jobs;
+        }
     return best;
 }
 
@@ -110,41 +126,47 @@ void product_launch(LaunchList *list, JobKernel kernel, const Define *defines) {
     jobs_launch(list, &kernel, defines);
 }
 
-/* More splits fill more SMs, but each is one more copy of the gradient to write and read. */
-Pieces pieces_split(Pieces pieces, Target target, int64_t steps, double step_clocks) {
+/* More splits fill more SMs, but each cluster of them is one more copy of the gradient to write and read. However they
+ * share the work, x and dy must come from memory once. */
+Pieces pieces_split(Pieces pieces, Target target, int64_t pixels, int64_t steps, double step_clocks) {
     double copy_clocks = hopper_memory_clocks(
         target, 2.0 * (double)(pieces.outputs * pieces.taps * pieces.channels.summed) * sizeof(float));
+    double memory_clocks =
+        hopper_memory_clocks(target, 2.0 * (double)(pixels * (pieces.outputs + pieces.channels.summed)));
+    bool has_room = pieces.stages * pieces.stage_bytes >= (int64_t)pieces.consumers * pieces.width * ROW_BYTES;
     pieces.clocks = INFINITY;
     for (int splits = 1; splits <= smaller(steps, target.sm_count); splits++) {
-        double waves = (double)divide_up(pieces.pieces * splits, target.sm_count);
-        double clocks = waves * ((double)divide_up(steps, splits) * step_clocks + BLOCK_CLOCKS);
-        if (splits > 1) clocks += splits * copy_clocks + LAUNCH_CLOCKS;
-        if (clocks < pieces.clocks) pieces.clocks = clocks, pieces.splits = splits;
+        int cluster = has_room && splits % 2 == 0 ? 2 : 1, copies = splits / cluster;
+        double waves = (double)divide_up(pieces.pieces * copies, target.sm_count / cluster);
+        double busy =
+            waves * ((double)divide_up(steps, splits) * step_clocks + BLOCK_CLOCKS + (cluster - 1) * PAIR_CLOCKS);
+        double clocks = fmax(busy, memory_clocks) + UNHIDDEN_SHARE * fmin(busy, memory_clocks);
+        if (copies > 1) clocks += copies * copy_clocks + LAUNCH_CLOCKS;
+        if (clocks < pieces.clocks) pieces.clocks = clocks, pieces.splits = splits, pieces.cluster = cluster;
     }
     return pieces;
 }
 
 void pieces_launch(LaunchList *list, const PieceKernel *kernel, const Define *defines) {
     Pieces pieces = kernel->pieces;
+    int copies = pieces.splits / pieces.cluster;
     int64_t count = pieces.outputs * pieces.taps * pieces.channels.summed;
-    float *partials =
-        pieces.splits == 1 ? kernel->gradient : launch_scratch(list, pieces.splits * count * sizeof(float));
+    float *partials = copies == 1 ? kernel->gradient : launch_scratch(list, copies * count * sizeof(float));
 
     Launch *launch = launch_kernel(list, kernel->source, kernel->entry, &partials, sizeof partials);
-    launch->grid[0] = (uint32_t)pieces.pieces;
-    launch->grid[1] = (uint32_t)pieces.splits;
+    launch->grid[0] = (uint32_t)(pieces.pieces * pieces.cluster);
+    launch->grid[1] = (uint32_t)copies;
     launch->threads = (uint32_t)pieces.threads;
     launch->shared_bytes = (uint32_t)(pieces.stages * pieces.stage_bytes + BARRIERS_BYTES + pieces.spare_bytes);
     launch->views[launch->view_count++] = kernel->x;
     launch->views[launch->view_count++] = kernel->dy;
-    DEFINES(launch, {"BF16", 1}, {"WGMMA_N", pieces.width}, {"A_MN_MAJOR", 1}, {"B_MN_MAJOR", 1}, {"CLUSTER", 1},
-            {"CONSUMERS", pieces.consumers}, {"STAGES", pieces.stages}, {"SPLITS", pieces.splits},
-            {"OUTPUTS", (int32_t)pieces.outputs}, {"TAPS", (int32_t)pieces.taps}, {"INPUTS", pieces.channels.summed},
-            {"CHUNKS", (int32_t)divide_up(pieces.channels.summed, CHUNK)},
+    DEFINES(launch, {"BF16", 1}, {"WGMMA_N", pieces.width}, {"A_MN_MAJOR", 1}, {"B_MN_MAJOR", 1},
+            {"CLUSTER", pieces.cluster}, {"MULTICAST", 0}, {"CONSUMERS", pieces.consumers}, {"STAGES", pieces.stages},
+            {"SPLITS", pieces.splits}, {"OUTPUTS", (int32_t)pieces.outputs}, {"TAPS", (int32_t)pieces.taps},
+            {"INPUTS", pieces.channels.summed}, {"CHUNKS", (int32_t)divide_up(pieces.channels.summed, CHUNK)},
             {"BUNDLE_MADE", pieces.channels.made < pieces.outputs ? pieces.channels.made : 0});
     launch_define(launch, defines);
-    if (pieces.splits > 1)
-        add_rows_launch(list, &(AddRowsArgs){{partials}, {kernel->gradient}, pieces.splits, (int32_t)count});
+    if (copies > 1) add_rows_launch(list, &(AddRowsArgs){{partials}, {kernel->gradient}, copies, (int32_t)count});
 }
 
 Pieces outer_pieces(Target target, int64_t pixels, Pieces pieces) {
@@ -155,7 +177,7 @@ Pieces outer_pieces(Target target, int64_t pixels, Pieces pieces) {
     pieces.pieces = divide_up(pieces.outputs, (int64_t)pieces.consumers * CHUNK) *
                     divide_up(pieces.taps * divide_up(pieces.channels.summed, CHUNK), squares);
     double step_clocks = hopper_clocks(4 * pieces.consumers * wgmma_clocks(pieces.width), (double)pieces.stage_bytes);
-    return pieces_split(pieces, target, divide_up(pixels, CHUNK), step_clocks);
+    return pieces_split(pieces, target, pixels, divide_up(pixels, CHUNK), step_clocks);
 }
 
 /* Three consumers suit transformers, whose widths are multiples of 192. They have registers for three squares. */

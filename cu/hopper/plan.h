@@ -65,19 +65,24 @@ void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *define
 Jobs product_choose(Target target, const Epilogue *epilogue, int64_t pixels, Channels channels, int taps, int phases);
 int product_box_rows(Jobs jobs);
 int64_t product_stage_bytes(Jobs jobs);
+double product_step_clocks(Jobs jobs);
+
+/* Whether each buffer of the ring always holds the same chunk of a product with one tap. */
+bool product_can_keep_weights(int32_t summed);
+
 void product_launch(LaunchList *list, JobKernel kernel, const Define *defines);
 
 /* A weight gradient in `pieces`, each summed by `splits` blocks. */
 typedef struct {
     int64_t outputs, taps;
     Channels channels; /* of the forward pass */
-    int width, consumers, threads, stages, splits;
+    int width, consumers, threads, stages, splits, cluster;
     int64_t pieces, stage_bytes, spare_bytes; /* the last is shared memory after the barriers */
     double clocks;
 } Pieces;
 
-/* Fills in splits and clocks, for a sum of `steps` steps. */
-Pieces pieces_split(Pieces pieces, Target target, int64_t steps, double step_clocks);
+/* Fills in splits, cluster and clocks, for a sum over `pixels` in `steps` steps. */
+Pieces pieces_split(Pieces pieces, Target target, int64_t pixels, int64_t steps, double step_clocks);
 
 typedef struct {
     const char *source, *entry;

@@ -6,6 +6,8 @@
 //     load(to, map, barrier, tap, chunk)    starts the copy of this block's share of the rows
 //
 // The two blocks of a cluster need the same pixels. Each loads half of them, into both.
+//
+// KEEPS_WEIGHTS: the sum is so short that each buffer always holds the same chunk of weights, which is loaded once.
 #pragma once
 
 #include "cu/hopper/finish.cuh"
@@ -25,8 +27,10 @@ template <typename Rows> INLINE void produce(StageRing ring, const TensorMap &pi
         for (uint32_t tap = 0; tap < Rows::taps(job.phase); tap++)
 #pragma unroll 1
             for (uint32_t chunk = 0; chunk < CHUNKS; chunk++, item++) {
-                ring.reserve(item, STAGE_BYTES);
-                load_weights(ring.buffer(item), weights, ring.full(item), job, rows.weight_tap(tap), chunk);
+                bool has_weights = KEEPS_WEIGHTS && item >= PRODUCT_STAGES;
+                ring.reserve(item, has_weights ? STAGE_BYTES - WEIGHTS_BYTES : STAGE_BYTES);
+                if (!has_weights)
+                    load_weights(ring.buffer(item), weights, ring.full(item), job, rows.weight_tap(tap), chunk);
                 rows.load(ring.buffer(item) + WEIGHTS_BYTES + share * ROW_BYTES, pixels, ring.full(item), tap,
                           job.first_chunk() + chunk);
             }

@@ -69,7 +69,8 @@ INLINE void warpgroup_sync(uint32_t group) { asm volatile("bar.sync %0, 128;" ::
 // For the first two warpgroups.
 INLINE void consumers_sync() { asm volatile("bar.sync 15, 256;" ::: "memory"); }
 
-// ---- Clusters: CLUSTER neighbouring blocks, 1 or 2, which can write each other's shared memory.
+// ---- Clusters: CLUSTER neighbouring blocks, 1 or 2, which can write each other's shared memory. With MULTICAST they
+// also share their loads of pixels.
 
 #if CLUSTER > 1
 #define CLUSTER_DIMS __cluster_dims__(CLUSTER, 1, 1)
@@ -82,6 +83,14 @@ INLINE void cluster_sync() {
     else asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
+// Into the shared memory of the cluster's block number `block`.
+INLINE void store_remote(uint32_t to, uint32_t block, const Vector &v) {
+    asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+                 "st.shared::cluster.v4.b32 [remote], {%2, %3, %4, %5}; }" ::"r"(to),
+                 "r"(block), "r"(v.pairs[0]), "r"(v.pairs[1]), "r"(v.pairs[2]), "r"(v.pairs[3])
+                 : "memory");
+}
+
 // ---- mbarriers, which count bytes as well as threads.
 
 INLINE void barrier_init(uint32_t barrier, uint32_t arrivals) {
@@ -89,9 +98,9 @@ INLINE void barrier_init(uint32_t barrier, uint32_t arrivals) {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-// On the barrier of the cluster's block number `block`.
+// With MULTICAST, on the barrier of the cluster's block number `block`.
 INLINE void barrier_arrive(uint32_t barrier, uint32_t block) {
-    if (CLUSTER == 1) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+    if (!MULTICAST) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
     else
         asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
                      "mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(barrier),
@@ -137,8 +146,8 @@ INLINE void tma_load(uint32_t to, const TensorMap &map, uint32_t barrier, int i,
                  : "memory");
 }
 
-// The next two deliver to the same place, and signal the same barrier, in every block of the cluster.
-#if CLUSTER > 1
+// With MULTICAST the next two deliver to the same place, and signal the same barrier, in both blocks.
+#if MULTICAST
 #define TO_CLUSTER(operands) ".multicast::cluster " operands ", 3;"
 #else
 #define TO_CLUSTER(operands) " " operands ";"

@@ -11,16 +11,17 @@
 
 template <uint32_t DEPTH, uint32_t BUFFER_BYTES> struct Ring {
     static constexpr uint32_t DATA_BYTES = DEPTH * BUFFER_BYTES, BARRIER_BYTES = 3 * DEPTH * 8;
+    static constexpr uint32_t SHARERS = MULTICAST ? CLUSTER : 1;
     uint32_t data, barriers;
 
     METHOD uint32_t buffer(uint32_t item) const { return data + item % DEPTH * BUFFER_BYTES; }
     METHOD uint32_t full(uint32_t item) const { return barriers + item % (2 * DEPTH) * 8; }
     METHOD uint32_t empty(uint32_t item) const { return barriers + (2 * DEPTH + item % DEPTH) * 8; }
 
-    // A cluster's producers write into each other's buffers, so each waits for the readers of all.
+    // With MULTICAST the producers write into each other's buffers, so each waits for the readers of all.
     METHOD void init(uint32_t readers) const {
         for (uint32_t i = 0; i < 2 * DEPTH; i++) barrier_init(full(i), 1);
-        for (uint32_t i = 0; i < DEPTH; i++) barrier_init(empty(i), readers * CLUSTER);
+        for (uint32_t i = 0; i < DEPTH; i++) barrier_init(empty(i), readers * SHARERS);
     }
 
     // Producer: waits for the buffer, then announces the bytes to come (zero fill counts).
@@ -32,6 +33,6 @@ template <uint32_t DEPTH, uint32_t BUFFER_BYTES> struct Ring {
     // Consumer: every thread of a warpgroup calls both.
     METHOD void wait(uint32_t item) const { barrier_wait(full(item), item / (2 * DEPTH) & 1); }
     METHOD void release(uint32_t item) const {
-        if (threadIdx.x % 128 < CLUSTER) barrier_arrive(empty(item), threadIdx.x % 128);
+        if (threadIdx.x % 128 < SHARERS) barrier_arrive(empty(item), threadIdx.x % 128);
     }
 };

@@ -74,7 +74,7 @@ SLOW_TEST(the_shim_finds_a_miscounted_copy) {
 }
 
 SLOW_TEST(the_shim_finds_a_barrier_used_before_it_is_initialised) {
-    check_found(HALO_WEIGHTS, "cu/conv/halo_weights.cu", "__syncthreads();", "", "may not be initialised");
+    check_found(HALO_WEIGHTS, "cu/conv/halo_weights.cu", "cluster_sync();", "", "may not be initialised");
 }
 
 SLOW_TEST(the_shim_finds_an_operand_beyond_its_ring) {
@@ -83,7 +83,7 @@ SLOW_TEST(the_shim_finds_an_operand_beyond_its_ring) {
 }
 
 SLOW_TEST(the_shim_finds_a_copy_that_forgets_the_other_block) {
-    check_found(CLUSTERED, "cu/hopper/ring.cuh", "readers * CLUSTER", "readers", "race");
+    check_found(CLUSTERED, "cu/hopper/ring.cuh", "readers * SHARERS", "readers", "race");
 }
 
 SLOW_TEST(the_shim_finds_a_block_that_ends_before_its_neighbour) {

@@ -12,9 +12,15 @@ static void store_shared(uint32_t to, const void *vector) {
     shared_write(&(Access){my_block(), my_stamp(), my_clock()}, to, vector);
 }
 
+static void store_remote(uint32_t to, uint32_t block, const void *vector) {
+    CHECK(block < cluster_blocks());
+    shared_write(&(Access){block, my_stamp(), my_clock()}, to, vector);
+}
+
 static const Instructions instructions = {
-    load_shared,  store_shared, warpgroup_sync, consumers_sync, cluster_sync, barrier_init,        barrier_arrive,
-    barrier_wait, tma_load,     wgmma_fence,    wgmma,          wgmma_commit, wgmma_wait_previous, wgmma_wait_all};
+    load_shared,  store_shared, store_remote,   warpgroup_sync,      consumers_sync,
+    cluster_sync, barrier_init, barrier_arrive, barrier_wait,        tma_load,
+    wgmma_fence,  wgmma,        wgmma_commit,   wgmma_wait_previous, wgmma_wait_all};
 
 static uint32_t shared_bytes;
 

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     void (*load_shared)(uint32_t from, void *vector);
     void (*store_shared)(uint32_t to, const void *vector);
+    void (*store_remote)(uint32_t to, uint32_t block, const void *vector);
 
     void (*warpgroup_sync)(uint32_t id);
     void (*consumers_sync)(void);

@@ -36,6 +36,7 @@ INLINE Vector load_shared(uint32_t from) {
 }
 
 INLINE void store_shared(uint32_t to, const Vector &vector) { card->store_shared(to, &vector); }
+INLINE void store_remote(uint32_t to, uint32_t block, const Vector &vector) { card->store_remote(to, block, &vector); }
 INLINE void publish_to_wgmma() {}
 
 // Before the transposition, lanes 4r to 4r + 3 hold row r of each block, two values each.
@@ -56,7 +57,9 @@ INLINE void cluster_sync() { card->cluster_sync(); }
 #endif
 
 INLINE void barrier_init(uint32_t barrier, uint32_t arrivals) { card->barrier_init(barrier, arrivals); }
-INLINE void barrier_arrive(uint32_t barrier, uint32_t block) { card->barrier_arrive(barrier, block, 0); }
+INLINE void barrier_arrive(uint32_t barrier, uint32_t block) {
+    card->barrier_arrive(barrier, MULTICAST ? block : blockIdx.x % CLUSTER, 0);
+}
 INLINE void barrier_wait(uint32_t barrier, uint32_t parity) { card->barrier_wait(barrier, parity); }
 INLINE void barrier_expect(uint32_t barrier, uint32_t bytes) {
     card->barrier_arrive(barrier, blockIdx.x % CLUSTER, bytes);
@@ -73,10 +76,10 @@ INLINE void tma_load(uint32_t to, const TensorMap &map, uint32_t barrier, int i,
 }
 
 INLINE void tma_load_rows(uint32_t to, const TensorMap &map, uint32_t barrier, int column, int row) {
-    start_load({to, barrier, map.view, 2, {column, row}, CLUSTER > 1});
+    start_load({to, barrier, map.view, 2, {column, row}, MULTICAST});
 }
 
 INLINE void tma_load_im2col(uint32_t to, const TensorMap &map, uint32_t barrier, int c, int x, int y, int n,
                             uint16_t right, uint16_t down) {
-    start_load({to, barrier, map.view, 4, {c, x, y, n}, CLUSTER > 1, true, {right, down}});
+    start_load({to, barrier, map.view, 4, {c, x, y, n}, MULTICAST, true, {right, down}});
 }
