@@ -103,7 +103,7 @@ class Kernels:
 
 @dataclass(frozen=True)
 class Steps:
-    """Whole training steps of one model, against eager PyTorch and perhaps against torch.compile."""
+    """Whole training steps of one model, against eager PyTorch, torch.compile or both."""
 
     model: str
     batch: int
@@ -111,9 +111,10 @@ class Steps:
     lower_tier: str = ""  # also held against eager PyTorch
     optimizer: str = "sgd"
     side: int = SIDE
+    eager: bool = True
 
     def trainings(self) -> list[Training]:
-        kinds = (False, True)[: 1 + self.compiled]
+        kinds = [False] * self.eager + [True] * self.compiled
         return [Training(self.model, self.batch, compiled, self.optimizer, self.side) for compiled in kinds]
 
     def ours(self, setup: Setup, their_rate: float, kernels: str) -> Measured:
@@ -127,19 +128,19 @@ class Steps:
 
     def run(self, setup: Setup, trainers: dict[Training, Trainer]) -> Iterator[Row]:
         work = f"{self.model}{f' at {self.side}' if self.side != SIDE else ''}, batch {self.batch}"
-        eager, *compiled = self.trainings()
-        eager_rate = trainers[eager].measure().images_per_second
-        ours = self.ours(setup, eager_rate, "auto")
-        yield Row(work, "eager", "images/s", ours.images_per_second, eager_rate)
-        for training in compiled:
-            theirs = trainers[training].measure()
-            yield Row(work, "torch.compile", "images/s", ours.images_per_second, theirs.images_per_second)
-            if theirs.peak_bytes:
-                sizes = ours.peak_bytes / 1e9, theirs.peak_bytes / 1e9
-                yield Row(f"{work}, memory", "torch.compile", "GB", *sizes, headline=False)
+        theirs = {training.compiled: trainers[training].measure() for training in self.trainings()}
+        their_rate = min(measured.images_per_second for measured in theirs.values())
+        ours = self.ours(setup, their_rate, "auto")
+        for compiled, measured in theirs.items():
+            rival = "torch.compile" if compiled else "eager"
+            yield Row(work, rival, "images/s", ours.images_per_second, measured.images_per_second)
+            if compiled and measured.peak_bytes:
+                yield Row(f"{work}, memory", rival, "GB", ours.peak_bytes / 1e9, measured.peak_bytes / 1e9, False)
         if self.lower_tier:
-            rate = self.ours(setup, eager_rate, self.lower_tier).images_per_second
-            yield Row(f"{work}, --kernels {self.lower_tier}", "eager", "images/s", rate, eager_rate)
+            rate = self.ours(setup, their_rate, self.lower_tier).images_per_second
+            yield Row(
+                f"{work}, --kernels {self.lower_tier}", "eager", "images/s", rate, theirs[False].images_per_second
+            )
 
 
 def backbone(model: str, batch: int, optimizer: str = "sgd") -> Steps:
@@ -184,9 +185,9 @@ SECTIONS: dict[str, list[Comparison]] = {
     "convnext": [backbone("convnext_tiny", 256, "adamw")],
     "vit": [backbone("vit_small_patch16_224", 256, "adamw"), backbone("vit_base_patch16_224", 128, "adamw")],
     "sizes": [
-        Steps("vit_small_patch16_224", 50, compiled=True, optimizer="adamw", side=384),
-        Steps("convnext_tiny", 100, compiled=True, optimizer="adamw", side=160),
-        Steps("efficientnet_b0", 50, compiled=True, side=288),
+        Steps("vit_small_patch16_224", 50, compiled=True, optimizer="adamw", side=384, eager=False),
+        Steps("convnext_tiny", 100, compiled=True, optimizer="adamw", side=160, eager=False),
+        Steps("efficientnet_b0", 50, compiled=True, side=288, eager=False),
     ],
     "jpeg": [Decoding(256, 2048)],
     "gemm": [
