@@ -22,13 +22,13 @@ static bool has_opcode(const Epilogue *epilogue, Opcode opcode) {
     return false;
 }
 
-/* The consumers hide a program that is short and reads no tensor. One that reads several needs more registers than an
- * epilogue warp has. */
-static bool suits_epilogue_warps(const Epilogue *epilogue) {
+/* The consumers hide a program that is short and reads no tensor, unless the sum is so short that storing the tile
+ * takes longer than making it. One that reads several tensors needs more registers than an epilogue warp has. */
+static bool suits_epilogue_warps(const Epilogue *epilogue, int32_t k) {
     int fetched = epilogue_fetched_tensors(epilogue);
     if (epilogue->pool || epilogue->unpool_choices || epilogue->products || fetched > 1) return false;
-    return has_opcode(epilogue, OPCODE_FUNCTION) || has_opcode(epilogue, OPCODE_FUNCTION_GRADIENT) ||
-           (fetched && !epilogue->sums);
+    if (has_opcode(epilogue, OPCODE_FUNCTION) || has_opcode(epilogue, OPCODE_FUNCTION_GRADIENT)) return true;
+    return !epilogue->sums && (fetched ? k > 2 * CHUNK : k <= 4 * CHUNK);
 }
 
 /* Sums are stored after each tile, so unlike those of finish.cuh they do not tie a block to its channels. */
@@ -47,7 +47,8 @@ static Jobs choose_staged_tiles(Target target, const GemmArgs *args) {
 
 /* Plans epilogue_warps.cu, or nothing. */
 static bool with_epilogue_warps(LaunchList *list, const GemmArgs *args) {
-    if (args->epilogue.shape.c != args->n || args->n <= CHUNK || !suits_epilogue_warps(&args->epilogue)) return false;
+    if (args->epilogue.shape.c != args->n || args->n <= CHUNK || !suits_epilogue_warps(&args->epilogue, args->k))
+        return false;
     Jobs jobs = choose_staged_tiles(list->target, args);
     if (jobs.rows * jobs.columns < 2 * (int64_t)jobs.blocks) return false; /* there is no next tile to overlap with */
 

@@ -17,8 +17,15 @@ typedef Ring<STAGES, (CONSUMERS + SQUARES) * SQUARE_BYTES> SquareRing;
 static_assert(SquareRing::DATA_BYTES <= TILES_BYTES, "too many stages");
 static_assert(SPLITS <= STEPS, "every block needs pixels");
 
-INLINE uint32_t first_k() { return this_piece() / PIECES_ACROSS * CONSUMERS * CHUNK; }
-INLINE uint32_t first_square() { return this_piece() % PIECES_ACROSS * SQUARES; }
+// Neighbouring blocks are the two SMs of one TPC, and are fastest if they load the same data. With one tap they share
+// x, which is the wider tile. With several they share dy, and their tiles of x overlap.
+constexpr uint32_t PIECES_DOWN = (OUTPUTS - 1) / (CONSUMERS * CHUNK) + 1;
+INLINE uint32_t first_k() {
+    return (TAPS == 1 ? this_piece() % PIECES_DOWN : this_piece() / PIECES_ACROSS) * CONSUMERS * CHUNK;
+}
+INLINE uint32_t first_square() {
+    return (TAPS == 1 ? this_piece() / PIECES_DOWN : this_piece() % PIECES_ACROSS) * SQUARES;
+}
 
 // Squares past the last are not loaded. What the tensor cores make of the stale buffer is not stored.
 template <typename Rows> INLINE void load_squares(SquareRing ring, const TensorMap &x, const TensorMap &dy) {

@@ -136,7 +136,8 @@ Pieces pieces_split(Pieces pieces, Target target, int64_t pixels, int64_t steps,
     bool has_room = pieces.stages * pieces.stage_bytes >= (int64_t)pieces.consumers * pieces.width * ROW_BYTES;
     pieces.clocks = INFINITY;
     for (int splits = 1; splits <= smaller(steps, target.sm_count); splits++) {
-        int cluster = has_room && splits % 2 == 0 ? 2 : 1, copies = splits / cluster;
+        int cluster = has_room && pieces.width >= 3 * CHUNK && (splits == 2 || splits == 4) ? 2 : 1,
+            copies = splits / cluster;
         double waves = (double)divide_up(pieces.pieces * copies, target.sm_count / cluster);
         double busy =
             waves * ((double)divide_up(steps, splits) * step_clocks + BLOCK_CLOCKS + (cluster - 1) * PAIR_CLOCKS);
