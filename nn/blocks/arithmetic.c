@@ -1,6 +1,6 @@
 /* Precedence climbing over doubles. A division by zero flows on as NaN and is refused only at the end, so that it does
  * no harm in the branch of `?:` that is not taken. */
-#include "nn/arithmetic.h"
+#include "nn/blocks/arithmetic.h"
 
 #include "base/counting.h"
 #include "base/text.h"
