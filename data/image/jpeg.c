@@ -84,12 +84,20 @@ static bool try_reading(Decoder *decoder, const uint8_t *bytes, size_t size, int
     return read_image(&decoder->jpeg, size, least_side, image, decoder->error);
 }
 
+/* A download or a disk that stopped early may leave zeros for the rest of the file, and those are valid codes. A whole
+ * image ends with a marker, so it never needs them. */
+static size_t size_before_zeros(const ImageFile *file) {
+    size_t size = file->size;
+    while (size && !file->bytes[size - 1]) size--;
+    return size;
+}
+
 static bool decode(const ImageFile *file, Raster *image, Error *error) {
     Decoder decoder = {.jpeg.client_data = &decoder, .error = error};
     decoder.jpeg.err = jpeg_std_error(&decoder.errors);
     decoder.errors.error_exit = on_error;
     decoder.errors.emit_message = on_message;
-    bool decoded = try_reading(&decoder, file->bytes, file->size, file->least_side, image);
+    bool decoded = try_reading(&decoder, file->bytes, size_before_zeros(file), file->least_side, image);
     jpeg_destroy_decompress(&decoder.jpeg);
     return decoded;
 }

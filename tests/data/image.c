@@ -2,6 +2,8 @@
 #include "base/heap.h"
 #include "tests/data/pictures.h"
 
+#include <unistd.h>
+
 static const ImageShape RGB = {3, 10, 14}, GREY = {1, 10, 14};
 
 /* Valid until the next call. */
@@ -129,6 +131,8 @@ TEST(cut_and_foreign_images_are_refused) {
     for (int progressive = 0; progressive < 2; progressive++) {
         write_jpeg("a", 5, RGB, (JpegKind){.progressive = progressive});
         cut_file("a", 40);
+        check_undecodable("Premature end");
+        CHECK(truncate("a", 1 << 16) == 0); /* zeros in place of the rest */
         check_undecodable("Premature end");
     }
 }
