@@ -16,8 +16,10 @@ typedef struct {
     int first[DISTANCE_SYS][MAX_GPUS];
 } Groups;
 
+/* The same CPUs alone do not tell: older drivers print those that the process may use, whatever the socket. */
 static bool on_one_node(const MatrixRow *a, const MatrixRow *b) {
-    return a->numa_node >= 0 && a->numa_node == b->numa_node;
+    if (a->numa_node >= 0 || b->numa_node >= 0) return a->numa_node == b->numa_node;
+    return a->without_numa && b->without_numa && *a->cpus && strcmp(a->cpus, b->cpus) == 0;
 }
 
 static bool on_two_nodes(const MatrixRow *a, const MatrixRow *b) {

@@ -21,7 +21,8 @@ typedef struct {
     int nvlinks[MAX_COLUMNS];
     int columns;
     char cpus[128];
-    int numa_node; /* -1 if not given */
+    int numa_node;     /* -1 if not given */
+    bool without_numa; /* its NUMA Affinity is N/A, as on a machine with one node */
 } MatrixRow;
 
 /* What `nvidia-smi topo -p2p` says of a pair. */

@@ -1,6 +1,6 @@
-/* Reads `nvidia-smi topo -m` as people paste it. Headers come shifted or cut, cells empty or fused, and prompts and
- * legends surround them. So the rows carry the meaning: a row is GPUn, then labels, then perhaps its CPUs and its NUMA
- * node. A matrix of `nvidia-smi topo -p2p` beside it gives the peer access. */
+/* Reads `nvidia-smi topo -m` as people paste it. Headers come shifted or cut, cells empty or fused, lines quoted or
+ * joined, and prompts and legends surround them. So the rows carry the meaning: a row is GPUn, then labels, then
+ * perhaps its CPUs and its NUMA node. A matrix of `nvidia-smi topo -p2p` beside it gives the peer access. */
 #include "base/counting.h"
 #include "base/heap.h"
 #include "base/text.h"
@@ -28,15 +28,40 @@ static int number_in(const char *digits, size_t length) {
     return number;
 }
 
-/* The n of a line that starts with GPUn, or -1. */
-static int read_row_text(const Lines *lines, RowText *row) {
-    const char *first = lines->words[0];
-    size_t digits = strncmp(first, "GPU", 3) == 0 ? strspn(first + 3, DIGITS) : 0;
+/* The words of a line, or of a part of one. */
+typedef struct {
+    char *const *items;
+    int count;
+} Words;
+
+static size_t gpu_digits(const char *word) { return strncmp(word, "GPU", 3) == 0 ? strspn(word + 3, DIGITS) : 0; }
+
+/* The n of words that start with GPUn, or -1. */
+static int read_row_text(Words words, RowText *row) {
+    size_t digits = gpu_digits(words.items[0]);
     if (!digits) return -1;
-    *row = (RowText){.line_number = lines->number};
-    PHRASE_ADD(row->text, " ", "%s", first + 3 + digits);
-    for (int i = 1; i < lines->word_count; i++) PHRASE_ADD(row->text, " ", "%s", lines->words[i]);
-    return number_in(first + 3, digits);
+    *row = (RowText){0};
+    PHRASE_ADD(row->text, " ", "%s", words.items[0] + 3 + digits);
+    for (int i = 1; i < words.count; i++) PHRASE_ADD(row->text, " ", "%s", words.items[i]);
+    return number_in(words.items[0] + 3, digits);
+}
+
+/* A row may follow a log's time stamp, the mark of a quotation, or the row before it. A GPUn within a line starts one
+ * only if its X comes before the next, since it could also be part of a header or a sentence. */
+static Words next_part(const Lines *lines, int *first) {
+    Words part = {lines->words + *first, lines->word_count - *first};
+    for (int i = 1, start = 0; i < part.count; i++) {
+        if (gpu_digits(part.items[i])) start = i;
+        if (start && strcmp(part.items[i], "X") == 0) part.count = start;
+    }
+    *first += part.count;
+    return part;
+}
+
+/* The bars of a Markdown table. */
+static char *without_bars(char *text) {
+    for (char *bar = text; (bar = strchr(bar, '|'));) *bar = ' ';
+    return text;
 }
 
 /* How many digits after NV are the count of links. In NV120-39 the CPUs follow at once, and it may be 1 or 12.
@@ -78,17 +103,19 @@ static bool starts_with_label(const RowText *row) {
     return take_label(&text, 0, &distance, &nvlinks) && !islower((unsigned char)*text);
 }
 
-static bool is_peer_row(const Lines *lines) {
-    int cell = lines->word_count > 2 && strcmp(lines->words[1], "X") == 0 ? 2 : 1;
-    return lines->word_count > 2 && text_is_among(lines->words[cell], PEER_WORDS);
+static bool is_peer_row(Words words) {
+    return words.count > 2 && text_is_among(words.items[strcmp(words.items[1], "X") == 0 ? 2 : 1], PEER_WORDS);
 }
 
+/* A matrix in the comments of a machine file does not count. */
 bool paste_recognise(const char *text) {
-    char *copy = heap_copy(text);
+    char *copy = without_bars(heap_copy(text));
     Lines lines = {.rest = copy};
     RowText row;
     bool found = false;
-    while (!found && lines_next(&lines, 0)) found = read_row_text(&lines, &row) >= 0 && starts_with_label(&row);
+    while (!found && lines_next(&lines, '#'))
+        for (int first = 0; !found && first < lines.word_count;)
+            found = read_row_text(next_part(&lines, &first), &row) >= 0 && starts_with_label(&row);
     free(copy);
     return found;
 }
@@ -130,6 +157,7 @@ static bool ends_in_node(const char *cpus) {
 static void read_affinity(Tail tail, int columns, MatrixRow *row) {
     char *cpus = tail.cells[0];
     row->numa_node = node_in(tail.cells[1]);
+    row->without_numa = strcmp(tail.cells[1], "N/A") == 0;
     if (tail.count < columns && node_in(cpus) >= 0) {
         row->numa_node = node_in(cpus);
         *cpus = '\0';
@@ -159,36 +187,42 @@ static void read_cells(const RowText *texts, int header_columns, Matrix *matrix)
 
 /* Of the matrices of `topo -p2p`, only those about reads, writes and PCIe tell of peer access. Where no command says
  * which one it is, only the first matrix counts. */
-static void note_peer_command(const Lines *lines, bool *wanted) {
-    for (int i = 0; i + 1 < lines->word_count; i++)
-        if (text_is_among(lines->words[i], "-p2p|--p2pstatus")) *wanted = !text_is_among(lines->words[i + 1], "n|a");
+static void note_peer_command(Words words, bool *wanted) {
+    for (int i = 0; i + 1 < words.count; i++)
+        if (text_is_among(words.items[i], "-p2p|--p2pstatus")) *wanted = !text_is_among(words.items[i + 1], "n|a");
 }
 
-static void read_peer_row(const Lines *lines, int gpu, Matrix *matrix, bool *wanted) {
-    for (int other = 0; *wanted && gpu < MAX_GPUS && other + 1 < lines->word_count && other < MAX_GPUS; other++) {
-        const char *word = lines->words[other + 1];
+static void read_peer_row(Words words, int gpu, Matrix *matrix, bool *wanted) {
+    int cells = 0;
+    while (cells + 1 < words.count && text_is_among(words.items[cells + 1], "X|" PEER_WORDS)) cells++;
+    for (int other = 0; *wanted && gpu < MAX_GPUS && other < cells && other < MAX_GPUS; other++) {
+        const char *word = words.items[other + 1];
         PeerCell *cell = &matrix->peers[gpu][other];
         if (strcmp(word, "OK") == 0 && *cell == PEER_UNSTATED) *cell = PEER_OK;
-        else if (text_is_among(word, PEER_WORDS) && !text_is_among(word, "OK|U")) *cell = PEER_REFUSED;
+        else if (!text_is_among(word, "X|OK|U")) *cell = PEER_REFUSED;
     }
-    if (strcmp(lines->words[lines->word_count - 1], "X") == 0) *wanted = false;
+    if (strcmp(words.items[cells], "X") == 0) *wanted = false;
 }
 
 /* A second copy of the wiring is passed over. */
 static bool read_rows(Lines *lines, Matrix *matrix, RowText *texts, Error *error) {
     bool complete = false, peers_wanted = true;
-    for (RowText row; lines_next(lines, 0);) {
-        note_peer_command(lines, &peers_wanted);
-        int gpu = read_row_text(lines, &row);
-        if (gpu >= 0 && is_peer_row(lines)) read_peer_row(lines, gpu, matrix, &peers_wanted);
-        if (gpu < 0 || is_peer_row(lines) || !starts_with_label(&row)) continue;
-        complete |= gpu == 0 && matrix->gpu_count > 0;
-        if (complete) continue;
-        if (gpu != matrix->gpu_count)
-            return fail(error, "expected the row of GPU%d, not GPU%d", matrix->gpu_count, gpu);
-        if (gpu == MAX_GPUS) return fail(error, "a machine has at most %d GPUs", MAX_GPUS);
-        texts[matrix->gpu_count++] = row;
-    }
+    while (lines_next(lines, 0))
+        for (int first = 0; first < lines->word_count;) {
+            Words words = next_part(lines, &first);
+            RowText row;
+            int gpu = read_row_text(words, &row);
+            if (gpu >= 0 && is_peer_row(words)) read_peer_row(words, gpu, matrix, &peers_wanted);
+            note_peer_command(words, &peers_wanted);
+            if (gpu < 0 || is_peer_row(words) || !starts_with_label(&row)) continue;
+            complete |= gpu == 0 && matrix->gpu_count > 0;
+            if (complete) continue;
+            if (gpu != matrix->gpu_count)
+                return fail(error, "expected the row of GPU%d, not GPU%d", matrix->gpu_count, gpu);
+            if (gpu == MAX_GPUS) return fail(error, "a machine has at most %d GPUs", MAX_GPUS);
+            row.line_number = lines->number;
+            texts[matrix->gpu_count++] = row;
+        }
     lines->number = 0;
     return matrix->gpu_count > 0 ||
            fail(error, "this shows only peer access; paste the output of 'nvidia-smi topo -m' with it");
@@ -217,7 +251,7 @@ static int count_header_gpus(const char *text) {
 }
 
 static bool read_matrix(Lines *lines, Matrix *matrix, RowText *texts, Error *error) {
-    int named = count_header_gpus(lines->rest);
+    int named = count_header_gpus(without_bars(lines->rest));
     int columns = strstr(lines->rest, "GPU NUMA") ? 3 : strstr(lines->rest, "NUMA Affinity") ? 2 : 0;
     if (!read_rows(lines, matrix, texts, error)) return false;
     read_cells(texts, columns, matrix);

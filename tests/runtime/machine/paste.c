@@ -75,6 +75,17 @@ TEST(empty_and_fused_cells_keep_their_meaning) {
 TEST(sys_within_a_numa_node_is_one_socket) {
     check_cells("GPU0 X SYS SYS 0-7 0\nGPU1 SYS X SYS 8-15 1\nGPU2 SYS SYS X 8-15 1\n",
                 "SYS [0-7] 0; NODE [8-15] 1; X [8-15] 1");
+    check_cells("GPU0 X SYS SYS 0-7 N/A\nGPU1 SYS X SYS 8-15 N/A\nGPU2 SYS SYS X 8-15 N/A\n",
+                "SYS [0-7] -1; NODE [8-15] -1; X [8-15] -1");
+}
+
+TEST(rows_are_found_in_quotations_logs_tables_and_joined_lines) {
+    const char *want = "SYS [0-7] 0; X [8-15] 1";
+    check_cells("> GPU0 GPU1\n> GPU0 X SYS 0-7 0\n> GPU1 SYS X 8-15 1\nIs the GPU1 SYS link slow?\n", want);
+    check_cells("10:00:01 node1: GPU0 X SYS 0-7 0\n10:00:02 node1: GPU1 SYS X 8-15 1\n", want);
+    check_cells("| |GPU0|GPU1|\n|---|---|---|\n|GPU0|X|SYS|0-7|0|\n|GPU1|SYS|X|8-15|1|\n", want);
+    check_cells("GPU0 GPU1 CPU Affinity NUMA Affinity GPU0 X SYS 0-7 0 GPU1 SYS X 8-15 1 Legend: X = Self", want);
+    check_cells("# GPU0 X PIX\n# GPU1 PIX X\nsocket\n  gpu gen3x16\n", "X [] 0");
 }
 
 static bool has_peer_access(const char *paste) {
