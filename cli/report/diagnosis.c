@@ -76,6 +76,14 @@ static void print_speed(const Checkup *checkup, Framework framework, FILE *file)
     fputs(".\n", file);
 }
 
+static void print_job_at_fault(const Diagnosis *diagnosis, Framework framework, double lost, FILE *file) {
+    fprintf(file, "The exchange costs %.0f%% of the time, and no fault of the machine explains it.\n", 100 * lost);
+    const Cure *best = NULL;
+    for (const Cure *cure = diagnosis->cures; cure < diagnosis->cures + diagnosis->cure_count; cure++)
+        if (cure->gain[framework] > (best ? best->gain[framework] : 1 + WORTH_CURING)) best = cure;
+    if (best) fprintf(file, "%s: %.2f times the speed.\n", best->description, best->gain[framework]);
+}
+
 static void print_first_step(const Diagnosis *diagnosis, Framework framework, FILE *file) {
     const Checkup *checkup = &diagnosis->checkup;
     const Finding *first = diagnosis->findings;
@@ -86,8 +94,7 @@ static void print_first_step(const Diagnosis *diagnosis, Framework framework, FI
     else if (first->verdict == VERDICT_FOUND && share >= WORTH_CURING)
         fprintf(file, "Start with %s, which costs about %.0f%% of the time.\n", first->check->id,
                 fmin(100 * share, 99));
-    else if (checkup->timed && lost >= WORTH_TELLING)
-        fprintf(file, "The exchange costs %.0f%% of the time, and no fault of the machine explains it.\n", 100 * lost);
+    else if (checkup->timed && lost >= WORTH_TELLING) print_job_at_fault(diagnosis, framework, lost, file);
     else if (first->verdict == VERDICT_FOUND)
         fprintf(file, "No finding costs this job as much as %.0f%% of its time.\n", 100 * WORTH_CURING);
     else fputs("Nothing that could be checked holds it back.\n", file);
@@ -102,7 +109,8 @@ static void print_unhidden(const Diagnosis *diagnosis, FILE *file) {
         file,
         "If your job does not overlap its exchange with the backward pass, expect only %.2f times the speed of one.\n",
         checkup->devices.count * checkup->alone_ms / step_ms);
-    if (diagnosis->findings->ms[FRAMEWORK_OWN] > 0)
+    double share = diagnosis->findings->ms[FRAMEWORK_OWN] / checkup->step_ms[FRAMEWORK_OWN];
+    if (share > 0 && share < WORTH_CURING) /* a costlier one was named above */
         fprintf(file, "Then look at %s first; --no-overlap gives the costs for that case.\n",
                 diagnosis->findings->check->id);
 }
