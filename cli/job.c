@@ -8,9 +8,9 @@
 #include "cli/ranks.h"
 #include "cli/report/banner.h"
 #include "cli/report/figure.h"
-#include "cli/report/input.h"
 #include "comm/ranks/roster.h"
 #include "nn/blocks.h"
+#include "nn/hub/hub.h"
 #include "nn/import.h"
 #include "nn/summary.h"
 
@@ -30,6 +30,9 @@ static bool load_model(const Job *job, Model *model, Error *error) {
     if (weights->model_text && (!name || name == weights->path))
         return model_parse(weights->path, weights->model_text, model, error);
     if (job_model_has_weights(job)) return load_imported_model(name, job->flags->image_size, model, error);
+    if (!name && job->has_weights && hub_holds(weights->path))
+        return fail(error, "%s is part of a hub's folder; give the folder, whose config.json describes the model",
+                    weights->path);
     return model_load(name ? name : "lenet", model, error);
 }
 
@@ -131,7 +134,7 @@ static Fit job_fit(const Job *job) {
 DataRequest job_data_request(const Job *job) {
     const WeightsFile *trained = job->checkpoint.ours ? &job->checkpoint : &job->weights;
     return (DataRequest){.path = job->flags->data,
-                         .conversion = trained->ours ? &trained->conversion : NULL,
+                         .conversion = trained->has_conversion ? &trained->conversion : NULL,
                          .seen = job->weights.knows_images ? &job->weights.seen : NULL,
                          .shape = job->model.input,
                          .fit = job_fit(job),
@@ -208,7 +211,22 @@ static void overlay(const Job *job, const char *flag, const ChannelValues *value
     for (int c = 0; c < NORMALIZED_CHANNELS; c++) channels[c] = values->items[c < values->count ? c : 0];
 }
 
+/* The flags' normalisation and then the graph's, as one. */
+static Normalization before_graph(const Job *job) {
+    const Normalization *graph = &job->weights.normalization;
+    Normalization both = {0};
+    for (int c = 0; c < NORMALIZED_CHANNELS; c++) both.std[c] = 1;
+    overlay(job, "mean", &job->flags->mean, both.mean);
+    overlay(job, "std", &job->flags->std, both.std);
+    for (int c = 0; c < NORMALIZED_CHANNELS; c++) {
+        both.mean[c] += graph->mean[c] * both.std[c];
+        both.std[c] *= graph->std[c];
+    }
+    return both;
+}
+
 Normalization job_normalization(const Job *job) {
+    if (job->weights.normalizes_inside) return before_graph(job);
     static const Normalization imagenet = {{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F, 1}};
     Normalization result = has_imagenet_weights(job) ? imagenet : job->dataset.normalization;
     if (job->weights.has_normalization) result = job->weights.normalization;
@@ -252,8 +270,6 @@ void job_print_banner(const Job *job, FILE *file) {
     if (has_imagenet_weights(job) && !(job->flags->mean.count && job->flags->std.count) && !job->checkpoint.ours)
         banner_line(file, "", "normalised with ImageNet's mean and std, like this model's published weights");
     for (int i = 0; i < dataset->note_count; i++) banner_line(file, "", "%s", dataset->notes[i]);
-    if (!dataset->train.count)
-        input_print_routes(dataset, (CachePlan[SPLITS]){{0}}, &job->devices, file); /* one pass */
 }
 
 void job_warn_if_slow(const Job *job, FILE *file) {

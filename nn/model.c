@@ -91,6 +91,8 @@ static bool resolve_layer(Model *model, Layer *layer, int32_t classes, Error *er
     layer->first_parameter = model->parameter_count;
     if (layer->type->resolve && !layer->type->resolve(model, layer, error)) return false;
     layer->parameter_count = model->parameter_count - layer->first_parameter;
+    for (int i = layer->first_parameter; i < model->parameter_count; i++)
+        model->parameters[i].fixed |= layer->rate == 0;
     return check_parameter_names(model, layer, error) && check_sizes(model, layer, error);
 }
 

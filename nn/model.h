@@ -26,7 +26,7 @@ typedef struct {
     int line;
     int inputs[MAX_LAYER_INPUTS]; /* the layers that it reads: the one before or `from`, and then those of `with` */
     int input_count;
-    double rate;                           /* times the learning rate, for its parameters */
+    double rate;                           /* times the learning rate, for its parameters. 0 fixes them */
     AttributeValue values[MAX_ATTRIBUTES]; /* of its type's attributes */
 
     /* Set by model_resolve(). */

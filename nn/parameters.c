@@ -50,8 +50,10 @@ static char *choose_trained(const Model *model, const char *freeze, bool *traine
 bool parameters_check_frozen(const Model *model, const Recipe *recipe, Error *error) {
     bool *trained = NEW(bool, (size_t)model->parameter_count);
     char *idle = choose_trained(model, recipe->freeze, trained);
-    bool good = memchr(trained, true, (size_t)model->parameter_count) ||
-                fail(error, "--freeze %s leaves nothing of %s to train", recipe->freeze, model->source);
+    bool good =
+        memchr(trained, true, (size_t)model->parameter_count) ||
+        (recipe->freeze ? fail(error, "--freeze %s leaves nothing of %s to train", recipe->freeze, model->source)
+                        : fail(error, "%s has nothing to train: all its parameters are fixed", model->source));
     if (idle)
         good = fail(error, "--freeze: '%s' matches no parameter of %s; they have names such as %s", idle, model->source,
                     model->parameters[0].name);
@@ -77,7 +79,7 @@ static ParameterSlot slot_of(const ParameterTable *table, const Parameter *param
     bool decays = recipe->decay == DECAY_ALL || (parameter->rank > 1 && !parameter->embedding);
     float rate = (float)table->model->layers[parameter->layer].rate; /* leaves the decay of a step as it is */
     slot.group = (ParameterGroup){.rate_scale = rate * (slowed ? recipe->backbone_rate_scale : 1),
-                                  .weight_decay = decays ? recipe->optimizer.weight_decay / rate : 0,
+                                  .weight_decay = decays && rate > 0 ? recipe->optimizer.weight_decay / rate : 0,
                                   .muon = recipe->optimizer.muon && is_hidden_matrix(table->model, parameter)};
     return slot;
 }

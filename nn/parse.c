@@ -71,10 +71,15 @@ static bool fail_unknown_key(const Parser *parser, const LayerType *type, const 
     return fail(parser->error, "%s has no key '%s'; it takes %s", type->name, key, known);
 }
 
+/* The decay is divided by it, so it is either 0 or not tiny. */
+static bool read_rate(const char *text, double *rate, Error *error) {
+    return (text_to_real(text, 0, 1e9, rate, error) && *rate == 0) || text_to_real(text, 1e-9, 1e9, rate, error);
+}
+
 static bool read_value(const Parser *parser, int key, char *text, Layer *layer) {
     if (key == KEY_FROM) return read_earlier_layer(parser, text, &layer->inputs[0]);
     if (key == KEY_WITH) return read_with(parser, text, layer);
-    if (key == KEY_RATE) return text_to_real(text, 1e-9, 1e9, &layer->rate, parser->error);
+    if (key == KEY_RATE) return read_rate(text, &layer->rate, parser->error);
     return attribute_parse(&layer->type->attributes[key], text, &layer->values[key], parser->error);
 }
 

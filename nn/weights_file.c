@@ -73,6 +73,7 @@ void weights_file_describe(Safetensors *draft, const Model *model, const Dataset
 void weights_file_describe_usage(Safetensors *draft, const WeightsFile *file, Fit fit) {
     if (file->class_count) weights_file_note(draft, CLASSES_KEY, names_text(file->class_names, file->class_count));
     weights_file_note(draft, FIT_KEY, fit_format(fit));
+    if (file->has_conversion) weights_file_note(draft, PIXELS_KEY, conversion_to_text(&file->conversion));
     if (file->multi_label) weights_file_note(draft, MULTI_LABEL_KEY, heap_copy("yes"));
 }
 
@@ -112,6 +113,7 @@ static bool read_data_description(WeightsFile *file, Error *error) {
     const Safetensors *contents = &file->contents;
     const char *seen = safetensors_metadata(contents, SEEN_KEY);
     file->has_fit = true;
+    file->has_conversion = file->ours || safetensors_metadata(contents, PIXELS_KEY);
     file->multi_label = safetensors_metadata(contents, MULTI_LABEL_KEY);
     file->built_in_data = safetensors_metadata(contents, DATA_KEY);
     file->knows_images = seen;

@@ -14,11 +14,13 @@ typedef struct {
     int class_count;
     bool has_normalization;
     Normalization normalization;
+    bool normalizes_inside; /* that is a part of someone else's graph, so --mean and --std come before it */
 
     bool ours; /* ringtrain wrote it */
     bool has_fit;
     Fit fit;
-    PixelConversion conversion; /* if it is ours */
+    bool has_conversion; /* it is ours, or was exported from ours */
+    PixelConversion conversion;
     bool multi_label;
     bool knows_images; /* false for foreign weights, and for those of release 0.1.0 */
     SeenImages seen;
@@ -53,8 +55,8 @@ bool weights_file_name_classes(WeightsFile *file, const char *path, Error *error
 void weights_file_describe(Safetensors *draft, const Model *model, const Dataset *dataset,
                            const Normalization *normalization);
 
-/* The part of that metadata that an ONNX graph cannot hold: the class names, the fit, and whether it is multi-label.
- * Any of it may be missing. */
+/* The part of that metadata that an ONNX graph cannot hold: the class names, the fit, the pixels' conversion, and
+ * whether it is multi-label. Any of it may be missing. */
 void weights_file_describe_usage(Safetensors *draft, const WeightsFile *file, Fit fit);
 bool weights_file_read_usage(WeightsFile *file, Error *error);
 

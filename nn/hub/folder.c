@@ -4,10 +4,20 @@
 #include "base/heap.h"
 #include "nn/hub/config.h"
 
+#include <string.h>
+
 static bool holds(const char *folder, const char *name) {
     char *path = heap_format("%s/%s", folder, name);
     bool found = file_exists(path);
     free(path);
+    return found;
+}
+
+bool hub_holds(const char *path) {
+    if (strcmp(basename(path), "model.safetensors") != 0) return false;
+    char *config = heap_format("%.*sconfig.json", (int)(basename(path) - path), path);
+    bool found = file_exists(config);
+    free(config);
     return found;
 }
 

@@ -7,6 +7,9 @@
  * it. Fills in `file`, which has its path. It needs closing even after a failure. */
 bool hub_open(WeightsFile *file, Error *error);
 
+/* Whether the path is the model.safetensors of such a folder. */
+bool hub_holds(const char *path);
+
 /* Gives transformers' tensors of a ResNet, ViT or DINOv2 timm's names, and joins each query, key and value into one.
  * Leaves other files as they are. */
 bool hub_rename_tensors(WeightsFile *file, Error *error);

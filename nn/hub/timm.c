@@ -64,14 +64,23 @@ static char *model_text(Config *config, const char *name, ImageShape input) {
     return NULL;
 }
 
+/* Those that change no result in evaluation, or only what the tensors' shapes and `input_size` tell as well. */
+static const char HARMLESS_ARGUMENTS[] =
+    "num_classes|in_chans|img_size|dynamic_img_size|strict_img_size|global_pool|drop_rate|drop_path_rate";
+
 /* Anything else that was passed to the constructor may change the layers without changing a tensor's shape. */
 static void check_arguments(Config *config, bool transformer) {
-    const Json *arguments = config_find(config, "model_args");
-    for (int i = 0; arguments && arguments->type == JSON_OBJECT && i < arguments->count; i++)
-        if (!text_is_among(arguments->items[i].key, "num_classes|in_chans|img_size|drop_rate|drop_path_rate"))
+    const Json *root = config->object, *arguments = config_find(config, "model_args");
+    const char *pool = transformer ? "token" : "avg";
+    config_choice(config, "global_pool", pool);
+    if (!arguments || arguments->type != JSON_OBJECT) return;
+    for (int i = 0; i < arguments->count; i++)
+        if (!text_is_among(arguments->items[i].key, HARMLESS_ARGUMENTS))
             config_refuse(config, "model_args changes %.60s; export this model with torch.onnx.export instead",
                           arguments->items[i].key);
-    config_choice(config, "global_pool", transformer ? "token" : "avg");
+    config->object = arguments;
+    config_choice(config, "global_pool", pool);
+    config->object = root;
 }
 
 static ImageShape read_input(Config *config) {

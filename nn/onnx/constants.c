@@ -90,6 +90,13 @@ static bool import_where(Import *import, Value *result) {
     for (int i = 0; i < 3; i++)
         if (!sizes_broadcast(&shape, &operand(import, i)->view.shape, &shape))
             return REFUSE(import, "its shapes differ");
+    const Constant *condition = argument(import, 0, NULL);
+    if (!condition || !argument(import, 1, NULL) || !argument(import, 2, NULL)) {
+        if (!condition || sizes_values(&condition->shape) != 1)
+            return REFUSE(import, "it chooses value by value among tensors that depend on the image");
+        *result = *operand(import, constant_at(condition, 0) != 0 ? 1 : 2);
+        return sizes_equal(&result->view.shape, &shape) || REFUSE(import, "its shapes differ");
+    }
     if (!check_sizes(import, &shape) ||
         !constant_create(import, &shape, element_is_real(argument(import, 1, NULL)->element), NULL, result))
         return false;
@@ -98,7 +105,7 @@ static bool import_where(Import *import, Value *result) {
         if (!view_expand(&views[i], &shape)) return REFUSE(import, "its shapes differ");
     }
     for (int64_t i = sizes_values(&shape); i--;) {
-        int chosen = constant_at(argument(import, 0, NULL), loops_place(&views[0].loops, i)) != 0 ? 1 : 2;
+        int chosen = constant_at(condition, loops_place(&views[0].loops, i)) != 0 ? 1 : 2;
         constant_set(result, i, constant_at(argument(import, chosen, NULL), loops_place(&views[chosen].loops, i)));
     }
     return true;
@@ -158,8 +165,10 @@ static bool import_gather(Import *import, Value *result) {
         *result = *x;
         bool run = count > 0;
         int64_t first = run ? (constant_integer(indices, 0) + size) % size : 0;
-        for (int64_t i = 1; run && i < count; i++) run = constant_integer(indices, i) == first + i;
-        if (!run || x->kind != VALUE_ACTIVATION || !view_slice(&result->view, axis, first, count, 1))
+        int64_t step = count > 1 ? (constant_integer(indices, 1) + size) % size - first : 1;
+        for (int64_t i = 1; run && i < count; i++)
+            run = (constant_integer(indices, i) + size) % size == first + i * step;
+        if (!run || x->kind != VALUE_ACTIVATION || !view_slice(&result->view, axis, first, count, step))
             return REFUSE(import, "it picks scattered places of a tensor that depends on the image");
         result->view.shape = shape;
         return true;
@@ -178,6 +187,6 @@ const Operator constant_operators[] = {
     {"Shape", import_shape, 1, 1},        {"Size", import_size, 1, 1},
     {"Range", import_range, 3, 0},        {"Cast", import_cast, 1, 1},
     {"CastLike", import_cast_like, 2, 2}, {"Identity", import_identity, 1, 1},
-    {"Where", import_where, 3, 0},        {"Concat", import_concat, 1, INT32_MAX},
+    {"Where", import_where, 3, 3},        {"Concat", import_concat, 1, INT32_MAX},
     {"Gather", import_gather, 2, 1},      {0},
 };

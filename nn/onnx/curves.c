@@ -13,7 +13,7 @@
 /* They lie on both sides of every corner, and far out, where a clipped function differs from one that is not. */
 static const double PROBES[] = {7,    0,   -1e6, -1e3, -30, -7,  -4,  -3.2, -2.7, -2,  -1.3, -0.7, -0.3, -0.05,
                                 0.05, 0.3, 0.7,  1.3,  2,   2.7, 3.2, 4,    5.5,  6.1, 30,   1e3,  1e6};
-enum { PROBE_COUNT = COUNT_OF(PROBES), POSITIVE_PROBE = 0, ZERO_PROBE = 1 };
+enum { PROBE_COUNT = COUNT_OF(PROBES), POSITIVE_PROBE = 0, ZERO_PROBE = 1, NEGATIVE_PROBE = 2 };
 
 /* ENTRY(operator, its value at x, its attribute a, the default, its attribute b, the default) */
 #define UNARY_OPERATORS(ENTRY)                                                                                         \
@@ -108,33 +108,58 @@ enum { RELU = FUNCTION_COUNT, IDENTITY, CANDIDATE_COUNT };
 #define FUNCTION_NAME(name, ...) #name,
 static const char *const candidate_names[] = {POINTWISE_FUNCTIONS(FUNCTION_NAME) "relu"};
 
-static double candidate_at(int candidate, int probe) {
-    double x = PROBES[probe];
-    return candidate == IDENTITY ? x : candidate == RELU ? fmax(x, 0) : function_value((Function)candidate, (float)x);
-}
-
 static double curve_at(const double *curve, int probe) { return curve ? curve[probe] : PROBES[probe]; }
 
-/* The curve is scale * candidate(x) + shift. `candidate` is -1 if there is none. */
+/* The curve is scale * candidate(stretch * x) + slope * x + shift. `candidate` is -1 if there is none. */
 typedef struct {
     int candidate;
-    double scale, shift;
+    double stretch, scale, slope, shift;
 } Match;
 
-static Match match_curve(const double *curve) {
-    for (int candidate = IDENTITY; candidate >= 0; candidate--) {
-        double at_zero = candidate_at(candidate, ZERO_PROBE), rise = candidate_at(candidate, POSITIVE_PROBE) - at_zero;
-        double scale = (curve_at(curve, POSITIVE_PROBE) - curve_at(curve, ZERO_PROBE)) / rise;
-        double shift = curve_at(curve, ZERO_PROBE) - scale * at_zero;
-        bool same = true;
-        for (int i = 0; same && i < PROBE_COUNT; i++) {
-            double wanted = candidate_at(candidate, i);
-            same = fabs((curve_at(curve, i) - shift) / scale - wanted) <= 2e-5 * (1 + fabs(wanted));
-        }
-        if (same) return (Match){candidate, fabs(scale - 1) < 2e-6 ? 1 : scale, fabs(shift / scale) < 2e-6 ? 0 : shift};
-    }
-    return (Match){.candidate = -1};
+static double candidate_at(const Match *match, int probe) {
+    double x = match->stretch * PROBES[probe];
+    if (match->candidate == IDENTITY) return x;
+    return match->candidate == RELU ? fmax(x, 0) : function_value((Function)match->candidate, (float)x);
 }
+
+/* Finds the scale and the shift that go with the rest of the match, and says whether all probes then agree. */
+static bool fit_curve(const double *curve, double tolerance, Match *match) {
+    double rest[PROBE_COUNT];
+    for (int i = 0; i < PROBE_COUNT; i++) rest[i] = curve_at(curve, i) - match->slope * PROBES[i];
+    double at_zero = candidate_at(match, ZERO_PROBE);
+    double scale = (rest[POSITIVE_PROBE] - rest[ZERO_PROBE]) / (candidate_at(match, POSITIVE_PROBE) - at_zero);
+    double shift = rest[ZERO_PROBE] - scale * at_zero;
+    match->scale = fabs(scale - 1) < 2e-6 ? 1 : scale;
+    match->shift = fabs(shift / scale) < 2e-6 ? 0 : shift;
+    bool same = true;
+    for (int i = 0; same && i < PROBE_COUNT; i++) {
+        double wanted = candidate_at(match, i);
+        same = fabs((rest[i] - shift) / scale - wanted) <= tolerance * (1 + fabs(wanted));
+    }
+    return same;
+}
+
+static Match match_curve(const double *curve) {
+    const double exact = 2e-5, close = 6e-4;
+    for (int candidate = IDENTITY; candidate >= 0; candidate--) {
+        Match match = {candidate, .stretch = 1};
+        if (fit_curve(curve, exact, &match)) return match;
+    }
+    double leak = (curve_at(curve, NEGATIVE_PROBE) - curve_at(curve, ZERO_PROBE)) / PROBES[NEGATIVE_PROBE];
+    Match others[] = {
+        {RELU, .stretch = 1, .slope = leak},    /* LeakyReLU */
+        {FUNCTION_sigmoid, .stretch = 2},       /* tanh */
+        {FUNCTION_hardsigmoid, .stretch = 1.2}, /* with ONNX's default slope */
+    };
+    for (int i = 0; i < COUNT_OF(others); i++)
+        if (fit_curve(curve, exact, &others[i])) return others[i];
+
+    /* GELU also comes with constants of 16 bits, and approximated by tanh. */
+    Match gelu_like = {FUNCTION_gelu, .stretch = 1};
+    return fit_curve(curve, close, &gelu_like) ? gelu_like : (Match){.candidate = -1};
+}
+
+static bool is_known(const double *curve) { return match_curve(curve).candidate >= 0; }
 
 bool curve_is_scale(const double *curve, double *scale) {
     Match match = match_curve(curve);
@@ -153,6 +178,15 @@ static bool add_function(Import *import, const char *type, Value *value) {
     return true;
 }
 
+static bool add_multiple(Import *import, Value *x, double factor, Value *sum) {
+    Draft *layer =
+        factor == 1 || import_with_number(import, x, factor, false) ? draft_add(import, "add", sum->layer) : NULL;
+    if (!layer) return false;
+    layer->inputs[layer->input_count++] = x->layer;
+    sum->layer = import->layer_count - 1;
+    return true;
+}
+
 bool curve_apply(Import *import, Value *value) {
     if (!value->curve) return true;
     Match match = match_curve(value->curve);
@@ -161,16 +195,19 @@ bool curve_apply(Import *import, Value *value) {
         return REFUSE(import, "it ends an activation function that no layer has");
     }
     value->curve = NULL;
-    return (match.candidate == IDENTITY || add_function(import, candidate_names[match.candidate], value)) &&
+    Value x = *value;
+    return (match.stretch == 1 || import_with_number(import, value, match.stretch, false)) &&
+           (match.candidate == IDENTITY || add_function(import, candidate_names[match.candidate], value)) &&
            (match.scale == 1 || import_with_number(import, value, match.scale, false)) &&
+           (match.slope == 0 || add_multiple(import, &x, match.slope, value)) &&
            (match.shift == 0 || import_with_number(import, value, match.shift, true));
 }
 
 /* What follows a finished function starts a curve of its own. */
 static bool close_finished_curve(Import *import, Value *value) {
     Match match = match_curve(value->curve);
-    return match.candidate < 0 || match.candidate == IDENTITY || match.scale != 1 || match.shift != 0 ||
-           curve_apply(import, value);
+    return match.candidate < 0 || match.candidate == IDENTITY || match.shift != 0 ||
+           (match.scale != 1 && match.slope == 0) || curve_apply(import, value);
 }
 
 static double *new_curve(Import *import, const Value *like, Value *result) {
@@ -199,7 +236,17 @@ static bool import_unary(Import *import, Value *result) {
     if (x->kind != VALUE_ACTIVATION) return REFUSE(import, "it is applied to the scores of attention");
     if (!close_finished_curve(import, x)) return false;
     double *curve = new_curve(import, x, result);
-    for (int i = 0; i < PROBE_COUNT; i++) curve[i] = unary->apply(curve_at(x->curve, i), a, b);
+    double alone[PROBE_COUNT];
+    for (int i = 0; i < PROBE_COUNT; i++) {
+        curve[i] = unary->apply(curve_at(x->curve, i), a, b);
+        alone[i] = unary->apply(PROBES[i], a, b);
+    }
+    if (is_known(curve) || !is_known(x->curve) || !is_known(alone)) return true;
+
+    /* sigmoid(3 * x) is no function of ours, but it is two layers. */
+    Value inner = *x;
+    if (!curve_apply(import, &inner)) return false;
+    memcpy(new_curve(import, &inner, result), alone, sizeof alone);
     return true;
 }
 
@@ -239,7 +286,9 @@ static bool with_constant(Import *import, const Binary *binary, Value *x, const 
     if (x->kind == VALUE_SCORES) return change_scores(import, binary, x, constant, result);
     if (x->kind != VALUE_ACTIVATION) return REFUSE(import, "it is applied to the scores of attention");
     bool normalizes = x->layer == 0 && x->alone && !x->curve;
-    if (affine && (normalizes || sizes_values(&constant->shape) != 1))
+    bool for_each_channel = sizes_values(&constant->shape) != 1 ||
+                            (constant->shape.rank && !x->curve && import->layers[x->layer].shape.c == 1);
+    if (affine && (normalizes || for_each_channel))
         return import_with_tensor(import, x, constant, adds, inverted, result);
     if (sizes_values(&constant->shape) != 1) return REFUSE(import, "no layer does this with a tensor of constants");
     if (!close_finished_curve(import, x)) return false;
@@ -259,8 +308,9 @@ static bool with_activation(Import *import, const Binary *binary, Value *a, Valu
         double *curve = new_curve(import, a, result);
         for (int i = 0; i < PROBE_COUNT; i++) curve[i] = binary->apply(curve_at(a->curve, i), curve_at(b->curve, i));
         result->alone = false;
-        /* x + relu(x) is no function of ours, but it is two layers. */
-        if (!adds || match_curve(a->curve).candidate < 0 || match_curve(b->curve).candidate < 0) return true;
+        /* x * relu(x) is no function of ours, but it is two layers. */
+        bool is_layer = adds || binary->apply == binary_Mul || binary->apply == binary_Sub;
+        if (!is_layer || is_known(curve) || !is_known(a->curve) || !is_known(b->curve)) return true;
     }
     if (binary->apply != binary_Sub)
         return adds || binary->apply == binary_Mul ? import_pair(import, a, b, adds, result)

@@ -164,14 +164,17 @@ bool loops_cover(const Import *import, const Loops *loops, int64_t image_pitch, 
     return loops_equal(&sorted, &wanted);
 }
 
-static bool take_tokens(Import *import, Value *value) {
+static bool take_part(Import *import, Value *value) {
     Pitches from = draft_pitches(&import->layers[value->layer]);
     int64_t length = sizes_values(&value->view.shape) / import->batch, count = length / from.pixel;
     View view = {.shape = value->view.shape};
     if (!count || length % from.pixel || value->view.offset % from.pixel || value->view.offset + length > from.image ||
         !loops_cover(import, &value->view.loops, from.image, length) ||
-        !loops_project(&value->view.loops, from, (Pitches){length, from.pixel, 1}, &view.loops))
-        return REFUSE(import, "it reads a part of a tensor that is not a run of whole tokens");
+        !loops_project(&value->view.loops, from, (Pitches){length, from.pixel, 1}, &view.loops)) {
+        for (int axis = 0; axis < view.shape.rank; axis++)
+            if (axis_picks_channels(import, value, axis)) return take_channels(import, value, axis);
+        return REFUSE(import, "it reads a part of a tensor that is neither a run of whole tokens nor some channels");
+    }
     if (length == from.image) return true;
     Draft *layer = draft_add(import, "tokens", value->layer);
     if (!layer) return false;
@@ -186,13 +189,24 @@ static bool take_tokens(Import *import, Value *value) {
 bool settle(Import *import, Value *value) {
     if (value->kind == VALUE_CONSTANT) return REFUSE(import, "it is applied to a constant");
     if (value->kind != VALUE_ACTIVATION) return REFUSE(import, "it is applied to the scores of attention");
-    return curve_apply(import, value) && take_tokens(import, value);
+    return curve_apply(import, value) && take_part(import, value);
 }
 
 bool settle_channels(Import *import, Value *value, int axis) {
     Loops loops;
     if (!settle(import, value)) return false;
-    return (axis >= 0 && axis < value->view.shape.rank && view_loops(&value->view, axis, axis + 1, &loops) &&
+    if (axis >= value->view.shape.rank) return REFUSE(import, "its input has no axis of channels");
+    return (view_loops(&value->view, axis, axis + 1, &loops) &&
             loops_are(&loops, import->layers[value->layer].shape.c, 1)) ||
-           REFUSE(import, "it works along another axis than the channels");
+           take_channels(import, value, axis);
+}
+
+bool settle_images(Import *import, Value *value) {
+    if (!settle_channels(import, value, 1)) return false;
+    const Draft *layer = &import->layers[value->layer];
+    Sizes images = {4, {import->batch, layer->shape.c, layer->shape.h, layer->shape.w}};
+    Loops pixels;
+    return (sizes_equal(&value->view.shape, &images) && view_loops(&value->view, 2, 4, &pixels) &&
+            loops_are(&pixels, draft_pixels(layer), layer->shape.c)) ||
+           REFUSE(import, "its input is not an image with the height and width that the layer before it gave");
 }

@@ -52,6 +52,8 @@ static bool check_inputs(const Import *import, const Operator *entry) {
         const Value *value = operand(import, i);
         if (value && value->kind == VALUE_UNMADE)
             return REFUSE(import, "no supported node before it makes input %d", i);
+        if (value && value->kind == VALUE_PARTS && strcmp(entry->type, "SequenceAt") != 0)
+            return REFUSE(import, "its input %d is a sequence", i);
         if (value && i >= entry->variable_inputs && value->kind != VALUE_CONSTANT)
             return REFUSE(import, "its input %d depends on the image", i);
     }
@@ -193,7 +195,7 @@ static void remark_on_batchnorm(const Import *import) {
     int biased_convolutions = 0;
     for (const Draft *layer = import->layers; layer < import->layers + import->layer_count; layer++) {
         if (strstr(layer->type, "norm")) return;
-        biased_convolutions += !strcmp(layer->type, "conv") && layer->tensor_count == 2;
+        biased_convolutions += !strcmp(layer->type, "conv") && layer->tensor_count == 2 && !layer->fixed;
     }
     if (biased_convolutions)
         weights_file_remark(import->result,
@@ -213,6 +215,7 @@ static bool translate(Import *import, Extent size) {
         *APPEND(contents->metadata, contents->metadata_count) = (Metadata){
             safetensors_own(contents, heap_copy(entry->key)), safetensors_own(contents, heap_copy(entry->text))};
     if (!weights_file_read_usage(import->result, import->error)) return false;
+    import->result->normalizes_inside = import->result->has_normalization && !import->result->has_fit;
     if (!import->result->has_fit) remark_on_batchnorm(import); /* which our own exports keep */
     return safetensors_reindex(contents, import->error);
 }

@@ -17,6 +17,7 @@ typedef enum {
     VALUE_ACTIVATION,
     VALUE_SCORES, /* of attention: queries times keys */
     VALUE_SHARES, /* their softmax */
+    VALUE_PARTS,  /* a sequence of the parts of a tensor, whose lengths are the `constant` */
 } ValueKind;
 
 typedef struct Value {
@@ -31,6 +32,9 @@ typedef struct Value {
 
     const struct Value *query, *key; /* of scores and shares, both as tokens x channels */
     double scale;
+
+    const struct Value *whole; /* of parts */
+    int64_t axis;
 } Value;
 
 typedef struct {
@@ -46,6 +50,7 @@ typedef struct {
     int inputs[MAX_LAYER_INPUTS], input_count;
     ImageShape shape;
     bool multiplies; /* it has `out` and `bias` keys, a weight, and perhaps a bias */
+    bool fixed;      /* its tensors stand for no parameters of the graph, and are not trained */
     char keys[160];  /* the others */
     DraftTensor tensors[4];
     int tensor_count;
@@ -120,11 +125,26 @@ Value activation_like(const Import *import, const Value *like);
 /* Whether the loops visit, in any order, `length` values from each image of that pitch. */
 bool loops_cover(const Import *import, const Loops *loops, int64_t image_pitch, int64_t length);
 
-/* Drafts the layers that the value's curve and its choice of tokens stand for, so that it is all of one layer. */
+/* Drafts the layers that the value's curve and its choice of tokens or channels stand for, so that it is all of one
+ * layer. */
 bool settle(Import *import, Value *value);
 
-/* settle(), and checks that this axis is the layer's channels. */
+/* settle(), so that this axis is the layer's channels in their order. */
 bool settle_channels(Import *import, Value *value, int axis);
+
+/* settle(), and checks that the value is batch x channels x height x width of its layer. */
+bool settle_images(Import *import, Value *value);
+
+/* Moves (moves.c) */
+
+/* Whether the axis runs over channels of the value's layer, in any order, and the others over all images and pixels. */
+bool axis_picks_channels(const Import *import, const Value *value, int axis);
+
+/* Drafts a layer with just the channels that the axis picks, and moves the value to it. */
+bool take_channels(Import *import, Value *value, int axis);
+
+/* Pads settled images with zeros. Both pairs are a height and a width. */
+bool pad_images(Import *import, const int64_t *before, const int64_t *after, Value *images);
 
 /* Curves (curves.c) */
 

@@ -92,7 +92,7 @@ static bool with_channels(Import *import, const Value *x, const Constant *consta
         *result = activation_like(import, x);
         return true;
     }
-    if (!x->alone || !(layer->multiplies || is_norm(layer))) {
+    if (!x->alone || layer->fixed || !(layer->multiplies || is_norm(layer))) {
         layer = add_bias_layer(import, x->layer);
         *result = activation_like(import, x);
     }
@@ -102,13 +102,15 @@ static bool with_channels(Import *import, const Value *x, const Constant *consta
     return true;
 }
 
-/* The number becomes a parameter with one value for each channel. Other values may be views of the same layer, so
+/* The number becomes a fixed parameter with one value for each channel. Other values may be views of the same layer, so
  * that is left as it is. */
 bool import_with_number(Import *import, Value *x, double number, bool adds) {
     int32_t channels = import->layers[x->layer].shape.c;
     Draft *layer = adds ? add_bias_layer(import, x->layer) : draft_add(import, "layerscale", x->layer);
     float *values = layer ? draft_add_tensor(import, layer, adds ? ".bias" : "", (Sizes){1, {channels}}, NULL) : NULL;
     for (int c = 0; values && c < channels; c++) values[c] = (float)number;
+    if (values) layer->fixed = true;
+    if (values && !adds) snprintf(layer->keys, sizeof layer->keys, " value=%.9g", number);
     x->layer = import->layer_count - 1;
     return values;
 }

@@ -10,19 +10,10 @@
 /* Windows */
 
 typedef struct {
-    int64_t kernel[2], stride[2], pad[2], dilation[2], out[2];
+    int64_t kernel[2], stride[2], dilation[2], out[2];
+    int64_t pad[2], pad_after[2]; /* above and on the left; below and on the right */
     bool ceil;
 } Sliding;
-
-/* settle(), and checks that the value is batch x channels x height x width of its layer. */
-static bool settle_images(Import *import, Value *x) {
-    if (!settle_channels(import, x, 1)) return false;
-    const Draft *layer = &import->layers[x->layer];
-    Loops pixels;
-    return (sizes_equal(&x->view.shape, &(Sizes){4, {import->batch, layer->shape.c, layer->shape.h, layer->shape.w}}) &&
-            view_loops(&x->view, 2, 4, &pixels) && loops_are(&pixels, draft_pixels(layer), layer->shape.c)) ||
-           REFUSE(import, "its input is not an image with the height and width that the layer before it gave");
-}
 
 static bool read_pair(const Import *import, const char *name, int count, int64_t least, int64_t *values) {
     Sizes given;
@@ -33,6 +24,15 @@ static bool read_pair(const Import *import, const char *name, int count, int64_t
             return REFUSE(import, "its %s do not suit an image", name);
     }
     return true;
+}
+
+/* The size of the output along axis `i`. */
+static int64_t count_windows(const Sliding *window, ImageShape input, int i) {
+    int64_t size = (i ? input.w : input.h) + window->pad[i], stride = window->stride[i];
+    int64_t span = (window->kernel[i] - 1) * window->dilation[i] + 1;
+    int64_t slack = size + window->pad_after[i] - span + (window->ceil ? stride - 1 : 0);
+    int64_t count = slack < 0 ? 0 : slack / stride + 1;
+    return count - (window->ceil && (count - 1) * stride >= size);
 }
 
 /* `window` starts with the kernel that the weights have, if any. */
@@ -49,16 +49,37 @@ static bool read_window(const Import *import, ImageShape input, Sliding *window)
         int64_t span = (window->kernel[i] - 1) * window->dilation[i] + 1;
         if (text_is_among(argument_text(import, "auto_pad"), "SAME_UPPER|SAME_LOWER")) {
             int64_t both = larger(0, (divide_up(size, stride) - 1) * stride + span - size);
-            pads[i] = both / 2;
-            pads[i + 2] = both - both / 2;
+            pads[i] = (both + !strcmp(argument_text(import, "auto_pad"), "SAME_LOWER")) / 2;
+            pads[i + 2] = both - pads[i];
         }
-        if (pads[i] != pads[i + 2]) return REFUSE(import, "it pads one side more than the other");
-        int64_t slack = size + 2 * pads[i] - span + (window->ceil ? stride - 1 : 0);
         window->pad[i] = pads[i];
-        window->out[i] = slack < 0 ? 0 : slack / stride + 1;
-        if (window->ceil && (window->out[i] - 1) * stride >= size + pads[i]) window->out[i]--;
+        window->pad_after[i] = pads[i + 2];
+        window->out[i] = count_windows(window, input, i);
     }
     return true;
+}
+
+/* Our layers pad both sides of an axis alike. This tries that with the padding above and on the left, which gives the
+ * same windows if it gives as many. */
+static bool pad_evenly(Sliding *window, ImageShape input, bool ceil) {
+    Sliding even = *window;
+    even.ceil = ceil;
+    memcpy(even.pad_after, even.pad, sizeof even.pad);
+    bool same = count_windows(&even, input, 0) == window->out[0] && count_windows(&even, input, 1) == window->out[1];
+    if (same) *window = even;
+    return same;
+}
+
+/* TensorFlow pads one side more than the other. A layer before the convolution takes the difference. */
+static bool pad_the_difference(Import *import, Sliding *window, Value *images) {
+    int64_t before[2], after[2];
+    for (int i = 0; i < 2; i++) {
+        int64_t both = smaller(window->pad[i], window->pad_after[i]);
+        before[i] = window->pad[i] - both;
+        after[i] = window->pad_after[i] - both;
+        window->pad[i] = window->pad_after[i] = both;
+    }
+    return pad_images(import, before, after, images);
 }
 
 static bool pair_is(const int64_t *pair, int64_t value) { return pair[0] == value && pair[1] == value; }
@@ -96,11 +117,14 @@ static bool import_conv(Import *import, Value *result) {
     if (groups < 1 || groups > channels || sizes[1] * groups != channels || window.kernel[0] != sizes[2] ||
         window.kernel[1] != sizes[3])
         return REFUSE(import, "its weights do not suit its input");
+    Value padded = *x;
+    if (!pad_evenly(&window, import->layers[x->layer].shape, false) && !pad_the_difference(import, &window, &padded))
+        return false;
 
     /* A patch embedding is a matrix product, which is quicker than a convolution over 3 channels. */
-    bool patches = x->layer == 0 && groups == 1 && sizes[2] >= 4 && pair_is(window.kernel, sizes[2]) &&
+    bool patches = padded.layer == 0 && groups == 1 && sizes[2] >= 4 && pair_is(window.kernel, sizes[2]) &&
                    pair_is(window.stride, sizes[2]) && pair_is(window.pad, 0) && pair_is(window.dilation, 1);
-    Draft *layer = draft_add(import, patches ? "patches" : "conv", x->layer);
+    Draft *layer = draft_add(import, patches ? "patches" : "conv", padded.layer);
     if (!layer || !draft_set_shape(import, layer, sizes[0], window.out[0], window.out[1])) return false;
     add_pair(layer, "kernel", window.kernel, 0);
     add_pair(layer, "stride", window.stride, patches ? sizes[2] : 1);
@@ -129,6 +153,10 @@ static bool import_pool(Import *import, Value *result) {
     Sliding window = {.kernel = {input.h, input.w}}; /* of GlobalMaxPool */
     if (!read_window(import, input, &window)) return false;
     if (!pair_is(window.dilation, 1)) return REFUSE(import, "a pool cannot be dilated");
+    bool counts_padding = averages && argument_integer(import, "count_include_pad", 0);
+    if (memcmp(window.pad, window.pad_after, sizeof window.pad) != 0 &&
+        (counts_padding || !(pad_evenly(&window, input, false) || pad_evenly(&window, input, true))))
+        return REFUSE(import, "it pads one side more than the other");
     bool padded = !pair_is(window.pad, 0);
     if (pair_is(window.kernel, 1) && pair_is(window.stride, 1) && !padded) {
         *result = *x;
@@ -142,8 +170,7 @@ static bool import_pool(Import *import, Value *result) {
     add_pair(layer, "stride", window.stride, 0);
     add_pair(layer, "pad", window.pad, 0);
     if (window.ceil) PHRASE_ADD(layer->keys, "", " ceil=yes");
-    if (averages && padded && !argument_integer(import, "count_include_pad", 0))
-        PHRASE_ADD(layer->keys, "", " count_pad=no");
+    if (averages && padded && !counts_padding) PHRASE_ADD(layer->keys, "", " count_pad=no");
     *result = activation_of_images(import);
     return true;
 }
@@ -334,6 +361,12 @@ static bool import_softmax(Import *import, Value *result) {
            REFUSE(import, "it is neither part of attention nor the last node");
 }
 
+/* PyTorch guards attention against a mask that hides every token. Without a mask no share is NaN. */
+static bool import_is_nan(Import *import, Value *result) {
+    return operand(import, 0)->kind == VALUE_SHARES ? constant_create(import, &(Sizes){0}, false, NULL, result)
+                                                    : REFUSE(import, "it is not part of attention");
+}
+
 const Operator layer_operators[] = {
     {"Conv", import_conv, 2, 1},
     {"MaxPool", import_pool, 1, 1},
@@ -348,6 +381,7 @@ const Operator layer_operators[] = {
     {"GroupNormalization", import_groupnorm, 3, 1},
     {"InstanceNormalization", import_instancenorm, 3, 1},
     {"Attention", import_attention, 3, 6},
+    {"IsNaN", import_is_nan, 1, 1},
     {"Dropout", import_dropout, 1, 1},
     {"Softmax", import_softmax, 1, 1},
     {"LogSoftmax", import_softmax, 1, 1},

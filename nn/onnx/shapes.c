@@ -7,8 +7,7 @@
 #include <string.h>
 
 /* `moved` is false if the view could not follow. */
-static bool finish(Import *import, bool moved, const View *view, Value *result) {
-    const Value *x = operand(import, 0);
+static bool finish_moving(Import *import, const Value *x, bool moved, const View *view, Value *result) {
     if (x->kind != VALUE_CONSTANT && x->kind != VALUE_ACTIVATION)
         return REFUSE(import, "it is applied to the scores of attention");
     if (!moved) return REFUSE(import, "it mixes axes in a way that no layer reads");
@@ -28,6 +27,10 @@ static bool finish(Import *import, bool moved, const View *view, Value *result) 
     for (int64_t i = 0; i < count; i++)
         constant_set(result, i, constant_at(&x->constant, view->offset + loops_place(&view->loops, i)));
     return true;
+}
+
+static bool finish(Import *import, bool moved, const View *view, Value *result) {
+    return finish_moving(import, operand(import, 0), moved, view, result);
 }
 
 static bool reshape(Import *import, const Sizes *shape, Value *result) {
@@ -130,31 +133,73 @@ static bool import_slice(Import *import, Value *result) {
     return finish(import, moved, &view, result);
 }
 
+static bool take_slice(Import *import, const Value *whole, int axis, int64_t start, int64_t length, Value *result) {
+    View view = whole->view;
+    if (length < 0 || length > view.shape.sizes[axis] - start) return REFUSE(import, "its parts do not add up");
+    bool taken = finish_moving(import, whole, view_slice(&view, axis, start, length, 1), &view, result);
+    result->alone = false;
+    return taken;
+}
+
 static bool import_split(Import *import, Value *results) {
-    const View *whole = &operand(import, 0)->view;
+    const Value *whole = operand(import, 0);
     const Constant *lengths = argument(import, 1, "split");
     int axis, parts = import->node->output_count;
-    if (!find_axis(import, argument_integer(import, "axis", 0), whole->shape.rank, &axis)) return false;
+    if (!find_axis(import, argument_integer(import, "axis", 0), whole->view.shape.rank, &axis)) return false;
     if (lengths && sizes_values(&lengths->shape) != parts) return REFUSE(import, "it has another number of outputs");
-    int64_t size = whole->shape.sizes[axis], start = 0;
+    int64_t size = whole->view.shape.sizes[axis], start = 0;
     for (int i = 0; i < parts; i++) {
         int64_t length = lengths ? constant_integer(lengths, i) : smaller(divide_up(size, parts), size - start);
-        if (length < 0 || length > size - start) return REFUSE(import, "its parts do not add up");
-        View view = *whole;
-        if (!finish(import, view_slice(&view, axis, start, length, 1), &view, &results[i])) return false;
-        results[i].alone = false;
+        if (!take_slice(import, whole, axis, start, length, &results[i])) return false;
         start += length;
     }
     return true;
 }
 
+/* Without its optimizer, the exporter writes torch.split() as this and a SequenceAt for each part. */
+static bool import_split_to_sequence(Import *import, Value *result) {
+    *result = (Value){VALUE_PARTS, .constant = *argument(import, 1, NULL), .whole = operand(import, 0),
+                      .axis = argument_integer(import, "axis", 0)};
+    return true;
+}
+
+/* A single length holds for all parts, and the last has what is left. */
+static bool import_sequence_at(Import *import, Value *result) {
+    const Value *parts = operand(import, 0);
+    const Constant *lengths = &parts->constant, *position = argument(import, 1, NULL);
+    int axis;
+    if (parts->kind != VALUE_PARTS || sizes_values(&position->shape) != 1)
+        return REFUSE(import, "it does not take one part of a split tensor");
+    if (!find_axis(import, parts->axis, parts->whole->view.shape.rank, &axis)) return false;
+    int64_t size = parts->whole->view.shape.sizes[axis], wanted = constant_integer(position, 0), start = 0;
+    if (!spend(import, larger(wanted, 0), 1)) return false;
+    for (int64_t i = 0; i <= wanted && (!lengths->shape.rank || i < sizes_values(&lengths->shape)); i++) {
+        int64_t length =
+            lengths->shape.rank ? constant_integer(lengths, i) : smaller(constant_integer(lengths, 0), size - start);
+        if (length <= 0 || length > size - start) break;
+        if (i == wanted) return take_slice(import, parts->whole, axis, start, length, result);
+        start += length;
+    }
+    return REFUSE(import, "there is no part %lld", (long long)wanted);
+}
+
+/* `pads` has what comes before on each axis, and then what comes after. */
 static bool import_pad(Import *import, Value *result) {
     const Constant *pads = argument(import, 1, NULL);
-    if (!spend(import, sizes_values(&pads->shape), 1)) return false;
-    for (int64_t i = sizes_values(&pads->shape); i--;)
-        if (constant_at(pads, i) != 0) return REFUSE(import, "only a convolution or a pool can pad");
+    int64_t count = sizes_values(&pads->shape), sides[8] = {0};
+    if (!spend(import, count, 1)) return false;
+    bool any = false;
+    for (int64_t i = 0; i < count; i++) any |= constant_at(pads, i) != 0;
     *result = *operand(import, 0);
-    return true;
+    if (!any) return true;
+    for (int i = 0; count == COUNT_OF(sides) && i < count; i++) sides[i] = constant_integer(pads, i);
+    const char *mode = argument_text(import, "mode");
+    if (count != COUNT_OF(sides) || sides[0] || sides[1] || sides[4] || sides[5] || operand(import, 3) ||
+        (*mode && strcmp(mode, "constant") != 0) || argument_real(import, 2, NULL, 0) != 0)
+        return REFUSE(import, "only zeros around an image are supported");
+    if (!settle_images(import, operand(import, 0))) return false;
+    *result = *operand(import, 0);
+    return pad_images(import, sides + 2, sides + 6, result);
 }
 
 const Operator shape_operators[] = {
@@ -166,6 +211,8 @@ const Operator shape_operators[] = {
     {"Expand", import_expand, 2, 1},
     {"Slice", import_slice, 3, 1},
     {"Split", import_split, 1, 1},
+    {"SplitToSequence", import_split_to_sequence, 2, 1},
+    {"SequenceAt", import_sequence_at, 2, 1},
     {"Pad", import_pad, 2, 1},
     {0},
 };

@@ -97,7 +97,8 @@ static int find_head(const Import *import, int last) {
     while (last && !import->layers[last].tensor_count && import->layers[last].input_count == 1 &&
            strcmp(import->layers[last].type, "attention") != 0)
         last = import->layers[last].inputs[0];
-    return import->layers[last].multiplies && !strstr(import->layers[last].keys, "groups") ? last : -1;
+    const Draft *layer = &import->layers[last];
+    return layer->multiplies && !layer->fixed && !strstr(layer->keys, "groups") ? last : -1;
 }
 
 static void write_layer(const Import *import, const Draft *layer, int previous, bool head, FILE *text) {
@@ -107,7 +108,8 @@ static void write_layer(const Import *import, const Draft *layer, int previous, 
         fprintf(text, "%s%s", i == 1 ? " with=" : ",", import->layers[layer->inputs[i]].name);
     if (head) fputs(" out=classes", text);
     else if (layer->multiplies) fprintf(text, " out=%d", layer->shape.c);
-    fprintf(text, "%s%s\n", layer->keys, layer->multiplies && layer->tensor_count == 1 ? " bias=no" : "");
+    fprintf(text, "%s%s%s\n", layer->keys, layer->multiplies && layer->tensor_count == 1 ? " bias=no" : "",
+            layer->fixed ? " rate=0" : "");
 }
 
 static void add_tensors(Safetensors *contents, const Draft *layer) {
@@ -126,10 +128,18 @@ void import_write_model(Import *import, int last) {
     FILE *out = heap_text_open(&text);
     ImageShape input = import->layers[0].shape;
     fprintf(out, "# Imported from ONNX.\ninput %dx%dx%d\n", input.c, input.h, input.w);
-    for (int i = 1, head = find_head(import, import->layer_count - 1); i < import->layer_count; i++) {
+    bool backbone = !strcmp(import->file.values[import->file.output].name, "features");
+    int head = backbone ? -1 : find_head(import, import->layer_count - 1);
+    for (int i = 1; i < import->layer_count; i++) {
         choose_name(import, i);
         write_layer(import, &import->layers[i], i - 1, i == head, out);
         add_tensors(&import->result->contents, &import->layers[i]);
     }
+    if (backbone) fprintf(out, "linear %s out=classes\n", is_taken(import, import->layer_count, "head") ? "" : "head");
+    else if (head < 0)
+        weights_file_remark(import->result,
+                            "no last layer can be replaced, so its %d outputs count as classes. A backbone gets a "
+                            "classifier if its output is named 'features'",
+                            import->layers[import->layer_count - 1].shape.c);
     import->result->model_text = safetensors_own(&import->result->contents, heap_text_close(&text));
 }

@@ -122,11 +122,17 @@ bool view_slice(View *view, int axis, int64_t start, int64_t length, int64_t ste
     if (length == view->shape.sizes[axis] && step == 1) return true;
     Loops outer, own, inner;
     if (!view_loops(view, 0, axis, &outer) || !view_loops(view, axis, axis + 1, &own) ||
-        !view_loops(view, axis + 1, view->shape.rank, &inner) || (own.count > 1 && length > 1))
+        !view_loops(view, axis + 1, view->shape.rank, &inner))
         return false;
+    if (own.count > 1 && length > 1) { /* it must take whole turns of the outermost loop, as after a channel shuffle */
+        int64_t turn = view->shape.sizes[axis] / own.items[0].length;
+        if (step != 1 || start % turn || length % turn) return false;
+        Loops kept = own;
+        kept.items[0].length = length / turn;
+        loops_join(&outer, &kept);
+    } else loops_add(&outer, length, length > 1 ? step * own.items[0].step : 0);
     view->offset += loops_place(&own, start);
     view->shape.sizes[axis] = length;
-    loops_add(&outer, length, length > 1 ? step * own.items[0].step : 0);
     loops_join(&outer, &inner);
     view->loops = outer;
     return fit(&outer);

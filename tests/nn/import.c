@@ -103,7 +103,8 @@ TEST(a_config_gives_the_model_and_how_its_images_are_prepared) {
     Error error;
     write_folder(
         "{\"architecture\": \"resnet34\", \"label_names\": [\"cat\", \"dog\"], \"pretrained_cfg\": {\"input_size\": "
-        "[3, 160, 128], \"crop_pct\": 0.95, \"mean\": [0.1, 0.2, 0.3], \"std\": [0.5, 0.5, 0.25]}}");
+        "[3, 160, 128], \"crop_pct\": 0.95, \"mean\": [0.1, 0.2, 0.3], \"std\": [0.5, 0.5, 0.25]}, "
+        "\"model_args\": {\"num_classes\": 2, \"in_chans\": 3, \"global_pool\": \"avg\"}}");
     CHECK_OK(import_open("hub", (Extent){0}, &file, &error), error);
     CHECK_CONTAINS(file.model_text, "\ninput 3x160x128\n");
     CHECK(file.fit.crop_share == 0.95 && file.fit.interpolation == INTERPOLATE_BICUBIC && file.has_normalization);
@@ -127,6 +128,7 @@ TEST(a_folder_that_cannot_be_followed_is_refused_by_name) {
         {"{\"architecture\": \"swin_tiny\"}", "the architecture 'swin_tiny' is not known"},
         {"{\"model_type\": \"beit\"}", "'beit' is not known. These of transformers are: resnet, vit and dinov2"},
         {"{\"architecture\": \"resnet18\", \"global_pool\": \"max\"}", "global_pool is 'max'"},
+        {"{\"architecture\": \"resnet18\", \"model_args\": {\"global_pool\": \"max\"}}", "global_pool is 'max'"},
         {"{\"architecture\": \"resnet18\", \"model_args\": {\"act_layer\": \"silu\"}}", "model_args changes act_layer"},
         {"{\"model_type\": \"vit\", \"hidden_act\": \"quick_gelu\"}", "hidden_act is 'quick_gelu'"},
         {"{\"model_type\": \"vit\", \"id2label\": {\"0\": \"a\", \"2\": \"c\"}}", "one name to each class"},
@@ -139,6 +141,7 @@ TEST(a_folder_that_cannot_be_followed_is_refused_by_name) {
     write_folder("{\"architecture\": \"resnet18\", \"input_size\": [3, 8, 8], \"mean\": 0.5, \"std\": 0.5}");
     ringtrain_refuses("hub has no classifier", "eval --devices sim --workers 1 --weights hub");
     ringtrain_refuses("a folder without config.json", "show --weights .");
+    ringtrain_refuses("is part of a hub's folder", "train --init hub/model.safetensors --data digits");
 }
 
 TEST(image_size_replaces_the_input_and_is_saved) {

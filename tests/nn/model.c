@@ -62,7 +62,7 @@ TEST(a_mistake_in_a_model_is_named_with_its_line) {
         {"input 3x8x8\nconv out=4 kernel=2 init=whiten", "m:2: init=whiten needs out=24"},
         {"input 3x8x8\nrelu\nconv out=24 kernel=2 init=whiten", "m:3: init=whiten needs a filter"},
         {"input 4x8x8\nconv out=4 kernel=3 groups=2 init=identity", "m:2: init=identity and init=whiten need groups=1"},
-        {"input 1x8x8\nlinear out=classes rate=0", "m:2: rate: "},
+        {"input 1x8x8\nlinear out=classes rate=1e-30", "m:2: rate: "},
         {"input 1x8x8\nconv out=4 kernel=3 padding=1", "m:2: conv has no key 'padding'; it takes from= out= kernel="},
         {"input 1x8x8\nrelu p=0.5", "relu has no key 'p'"},
         {"input 1x8x8\nconv out=4 kernel = 3", "expected key=value, with no spaces, but found 'kernel'"},

@@ -6,7 +6,9 @@
 #include "nn/onnx/writer.h"
 #include "tests/cli/binary.h"
 #include "tests/cli/fixtures.h"
+#include "tests/data/pictures.h"
 
+#include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -105,4 +107,71 @@ TEST(a_cut_file_is_refused_with_its_place) {
     save_with_data_in("data", "net.onnx");
     CHECK(truncate("net.onnx", 60) == 0);
     ringtrain_refuses("net.onnx is cut short, damaged or not ONNX, at byte", "show --model net.onnx");
+}
+
+/* Graphs whose logits are known. They read grey.png, which has two pixels: 0.2 and 0.8. */
+
+static OnnxWriter start_two_pixels(void) {
+    write_png_rows("grey.png", (const uint8_t[]){51, 204}, (ImageShape){1, 1, 2}, 8, 0);
+    OnnxWriter writer = {.scope = "node"};
+    writer_port(&writer, GRAPH_INPUT, "x", LIST(0, 1, 1, 2));
+    return writer;
+}
+
+/* The logits are 0 and the sum of x's values, each times its weight. */
+static void check_logit(OnnxWriter *writer, const char *x, int count, const float *weights, const char *flags,
+                        double wanted) {
+    float matrix[8][2] = {{0}};
+    for (int i = 0; i < count; i++) matrix[i][1] = weights[i];
+    x = writer_node(writer, "Flatten", x, NULL);
+    save_graph(writer, writer_node(writer, "MatMul", x, writer_floats(writer, NULL, LIST(count, 2), *matrix), NULL),
+               "net.onnx");
+    const Json *best =
+        json_member(ringtrain_json("predict " SIM " --weights net.onnx %s grey.png", flags), "rows")->items;
+    double probability = member_number(best, "probability"), sign = member_number(best, "index") ? 1 : -1;
+    CHECK_NEAR(sign * log(probability / (1 - probability)), wanted, 1e-4);
+}
+
+#define FLOATS(...) ((const float[]){__VA_ARGS__})
+#define PLAIN "--mean 0 --std 1"
+
+TEST(mean_and_std_come_before_a_graphs_own_normalisation) {
+    OnnxWriter writer = start_two_pixels();
+    const char *x = writer_node(&writer, "Mul", "x", writer_scalar(&writer, 0.5), NULL);
+    x = writer_node(&writer, "Add", x, writer_scalar(&writer, 1), NULL);
+    check_logit(&writer, x, 2, FLOATS(1, 0), "--mean 0.6 --std 0.25", (0.2 - 0.6) / 0.25 * 0.5 + 1);
+}
+
+TEST(uneven_padding_and_a_choice_of_channels_are_exact) {
+    OnnxWriter writer = start_two_pixels();
+    const char *x = writer_node(&writer, "Conv", "x",
+                                writer_floats(&writer, NULL, LIST(3, 1, 1, 2), FLOATS(1, 2, 3, 4, 5, 6)), NULL);
+    writer_integers(&writer, "pads", LIST(0, 0, 0, 1));
+    x = writer_node(&writer, "Gather", x, writer_list(&writer, LIST(2, 0)), NULL);
+    writer_integer(&writer, "axis", 1);
+    x = writer_node(&writer, "MaxPool", x, NULL);
+    writer_integers(&writer, "kernel_shape", LIST(1, 1));
+    check_logit(&writer, x, 4, FLOATS(1, -1, 0.1F, -0.2F), PLAIN, 5.8 - 4 + 0.1 * 1.8 - 0.2 * 0.8);
+}
+
+TEST(activations_that_no_layer_has_are_put_together_and_not_trained) {
+    OnnxWriter writer = start_two_pixels();
+    const char *x = writer_node(&writer, "LeakyRelu", "x", NULL);
+    x = writer_node(&writer, "Tanh", writer_node(&writer, "Mul", x, writer_scalar(&writer, 3), NULL), NULL);
+    check_logit(&writer, x, 2, FLOATS(1, 1), "--mean 0.5 --std 1", tanh(3 * -0.003) + tanh(3 * 0.3));
+    const char *listing = ringtrain_ok("show --model net.onnx --text")->out;
+    for (const char *line = listing; (line = strstr(line, "\nlayerscale")); line++)
+        CHECK(strncmp(strchr(line + 1, '\n') - 6, "rate=0", 6) == 0);
+    CHECK_CONTAINS(listing, "value=3 rate=0");
+}
+
+TEST(a_backbone_gets_a_classifier) {
+    OnnxWriter writer = start_graph();
+    const char *x =
+        writer_node(&writer, "Conv", "x", writer_floats(&writer, NULL, LIST(2, 2, 1, 1), FLOATS(1, 2, 3, 4)), NULL);
+    const char *const pooled[] = {writer_node(&writer, "GlobalAveragePool", x, NULL), NULL};
+    save_graph(&writer, writer_node_of(&writer, "Flatten", pooled, "features"), "net.onnx");
+    const char *listing = ringtrain_ok("show --model net.onnx --text")->out;
+    CHECK_CONTAINS(listing, " out=2 kernel=1");
+    CHECK_CONTAINS(listing, "\nlinear head out=classes\n");
 }

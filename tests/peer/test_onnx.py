@@ -11,6 +11,7 @@ import pytest
 import timm
 import torch
 import torchvision
+import transformers
 from binary import FP32, Ringtrain
 from reference import Recipe, assert_within, errors, state_of, train
 from safetensors.torch import load_file, save_file
@@ -43,7 +44,8 @@ def create(name: str, side: int) -> Any:
         return timm.create_model(model, num_classes=CLASSES, **sizes)
     if model == "vit":
         return torchvision.models.VisionTransformer(side, 16, 2, 2, 64, 128, num_classes=CLASSES)
-    extra = {"init_weights": False, "aux_logits": False} if model in ("googlenet", "inception_v3") else {}
+    as_published = {"init_weights": False, "aux_logits": False, "transform_input": True}
+    extra = as_published if model in ("googlenet", "inception_v3") else {}
     return torchvision.models.get_model(model, num_classes=CLASSES, **extra)
 
 
@@ -99,10 +101,14 @@ ZOO = [
     ("torchvision/mnasnet0_5", 64),
     ("torchvision/mobilenet_v2", 64),
     ("torchvision/mobilenet_v3_small", 64),
+    ("torchvision/shufflenet_v2_x0_5", 64),
     ("torchvision/convnext_tiny", 64),
     ("torchvision/vit", 64),
     ("timm/densenet121", 64),
     ("timm/efficientnet_lite0", 64),
+    ("timm/tf_mobilenetv3_small_075", 64),
+    ("timm/mixnet_s", 64),
+    ("timm/cspresnet50", 64),
     ("timm/seresnet18", 64),
     ("timm/resnet10t", 64),
     ("timm/lcnet_035", 64),
@@ -151,6 +157,39 @@ def test_other_spellings_import(ringtrain: Ringtrain, way: str, batch: int) -> N
     compare_import(ringtrain, Mixed(), 16, way, batch)
 
 
+class Logits(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: Tensor) -> Any:
+        return self.model(x).logits
+
+
+@SLOW
+def test_transformers_vit_imports(ringtrain: Ringtrain) -> None:
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48}
+    config = transformers.ViTConfig(image_size=32, num_labels=CLASSES, **sizes)
+    compare_import(ringtrain, Logits(transformers.ViTForImageClassification(config)), 32, "default")
+
+
+class Moves(nn.Module):
+    """What becomes fixed layers, and a gate whose bias is a single number."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem, self.branch = nn.Conv2d(3, 12, 3, 2), nn.Conv2d(6, 6, 2, padding="same")
+        self.gate, self.head = nn.Linear(12, 1), nn.Linear(12, CLASSES)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = nn.functional.leaky_relu(self.stem(nn.functional.pad(x, (0, 1, 2, 1))), 0.2)
+        kept, changed = x.unflatten(1, (2, 6)).transpose(1, 2).flatten(1, 2).chunk(2, 1)
+        x = torch.cat([kept - 0.5 * changed, self.branch(changed).tanh()], 1).flatten(2).transpose(1, 2)
+        x = x * torch.sigmoid(1.702 * x)
+        logits: Tensor = self.head((x * self.gate(x).sigmoid()).mean(1))
+        return logits
+
+
 def small_vit() -> Any:
     return timm.create_model("vit_tiny_patch16_224", img_size=32, depth=2, init_values=0.5, num_classes=CLASSES)
 
@@ -160,7 +199,7 @@ def small_convnext() -> Any:
 
 
 @SLOW
-@pytest.mark.parametrize("make", [lambda: create("timm/resnet10t", 32), small_vit, small_convnext])
+@pytest.mark.parametrize("make", [lambda: create("timm/resnet10t", 32), small_vit, small_convnext, Moves])
 def test_an_import_trains_with_pytorchs_gradients(ringtrain: Ringtrain, make: Callable[[], nn.Module]) -> None:
     samples = Samples.draw(8, (3, 32, 32), CLASSES)
     inputs = samples.inputs(torch.zeros(1))
@@ -172,7 +211,8 @@ def test_an_import_trains_with_pytorchs_gradients(ringtrain: Ringtrain, make: Ca
     ringtrain.run("train", "--model", path, "--data", data, "--save", saved, *flags)
 
     want, state = train(network, samples, recipe).state, load_file(saved)
-    assert state.keys() == network.state_dict().keys()
+    assert state.keys() >= network.state_dict().keys()
+    assert make is Moves or len(state) == len(network.state_dict())
     assert_within(errors(state_of(network), {name: state[name] for name in want}, want), 0.01)
     path.unlink()
     assert ringtrain.run("eval", "--weights", saved, "--data", data, "--score", "all")["samples"] == 8
