@@ -37,9 +37,10 @@ typedef struct {
     const void *data;
     int rank;
     uint64_t sizes[4], stride_bytes[3];
-    uint32_t box[4];        /* for im2col: channels and pixels */
-    bool im2col;            /* the rest is for im2col only, in the order {W, H} */
-    int lower[2], upper[2]; /* how far the corners of the traversed rectangle lie from those of the image */
+    uint32_t box[4];         /* for im2col: channels and pixels */
+    bool fetches_two_chunks; /* a miss in L2 fetches 256 bytes, not 128: NVIDIA's L2 promotion */
+    bool im2col;             /* the rest is for im2col only, in the order {W, H} */
+    int lower[2], upper[2];  /* how far the corners of the traversed rectangle lie from those of the image */
     uint32_t stride;
 } TensorView;
 

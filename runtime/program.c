@@ -53,17 +53,18 @@ static CUresult encode_view(const TensorView *view, CUtensorMap *map) {
         TYPE = CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
         INTERLEAVE = CU_TENSOR_MAP_INTERLEAVE_NONE,
         SWIZZLE = CU_TENSOR_MAP_SWIZZLE_128B,
-        PROMOTION = CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         ZERO_FILL = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     };
     const Driver *driver = &provider->driver;
+    unsigned promotion =
+        view->fetches_two_chunks ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
     uint32_t step = view->im2col ? view->stride : 1, steps[] = {1, step, step, 1};
     if (view->im2col)
         return driver->cuTensorMapEncodeIm2col(map, TYPE, (uint32_t)view->rank, (void *)view->data, view->sizes,
                                                view->stride_bytes, view->lower, view->upper, view->box[0], view->box[1],
-                                               steps, INTERLEAVE, SWIZZLE, PROMOTION, ZERO_FILL);
+                                               steps, INTERLEAVE, SWIZZLE, promotion, ZERO_FILL);
     return driver->cuTensorMapEncodeTiled(map, TYPE, (uint32_t)view->rank, (void *)view->data, view->sizes,
-                                          view->stride_bytes, view->box, steps, INTERLEAVE, SWIZZLE, PROMOTION,
+                                          view->stride_bytes, view->box, steps, INTERLEAVE, SWIZZLE, promotion,
                                           ZERO_FILL);
 }
 

@@ -113,7 +113,7 @@ template <typename Place, uint32_t ADVANCES> class Finisher {
     METHOD void end() {
         constexpr uint32_t WARPS = WIDE ? 4 : 8;
         drain();
-        uint32_t row = blockIdx.x / JOB_COLUMNS * WARPS + threadIdx.x / 32 % WARPS;
+        uint32_t row = (Job::wave() * BLOCKS + blockIdx.x) / JOB_COLUMNS * WARPS + threadIdx.x / 32 % WARPS;
         if (WITH_SUMS) output.store_warp_sums<8>(row, output.vector < PIXEL_VECTORS);
     }
 

@@ -14,13 +14,22 @@ constexpr uint32_t CONSUMER_REGISTERS = 216, PRODUCER_REGISTERS = 48;
 
 // Neighbouring blocks take the same pixels for BAND different groups of channels, so that they come from L2.
 // A block takes all PHASES of its pixels, one after another (a strided data gradient has several).
+//
+// In a round, each of BLOCKS blocks takes a job. Blocks that wait for memory drift apart, so a kernel that is bound by
+// it runs as several WAVES of blocks, which the card hands to whichever SM is free. Each wave has fewer rounds than the
+// last, so that all SMs end together. Unlike with a shared counter, every block still sums the same tiles in every run.
 struct Job {
     uint32_t channel, tile, phase;
 
-    static METHOD uint32_t count() { return (JOB_ROWS * JOB_COLUMNS - blockIdx.x + BLOCKS - 1) / BLOCKS * PHASES; }
+    static METHOD uint32_t wave() { return WAVES > 1 ? blockIdx.y : 0; }
+    static METHOD uint32_t first_round(uint32_t wave) {
+        uint32_t rounds = (JOB_ROWS * JOB_COLUMNS - blockIdx.x + BLOCKS - 1) / BLOCKS;
+        return wave ? rounds - rounds * (WAVES - wave) * (WAVES - wave) / (WAVES * WAVES) : 0;
+    }
+    static METHOD uint32_t count() { return (first_round(wave() + 1) - first_round(wave())) * PHASES; }
 
     METHOD explicit Job(uint32_t index) : phase(index % PHASES) {
-        uint32_t place = blockIdx.x + index / PHASES * BLOCKS;
+        uint32_t place = blockIdx.x + (first_round(wave()) + index / PHASES) * BLOCKS;
         channel = ((BAND == JOB_COLUMNS ? 0 : place / (BAND * JOB_ROWS) * BAND) + place % BAND) * JOB_CHANNELS;
         tile = place / BAND % JOB_ROWS * JOB_TILES;
     }

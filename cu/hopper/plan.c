@@ -7,7 +7,8 @@ static const double CLOCKS_PER_BYTE = 2.4 / 1024, L2_BYTES_PER_CLOCK = 48, MEMOR
 static const double UNHIDDEN_SHARE = 0.1; /* of the shorter of two things that overlap */
 enum { JOB_CLOCKS = 200, SECOND_PART_CLOCKS = 1000, BLOCK_CLOCKS = 3000, PAIR_CLOCKS = 1500, LAUNCH_CLOCKS = 4000 };
 enum { WIDEST_BAND = 16 };
-enum { CLUSTER_STEPS = 96 }; /* in shorter sums, tying two blocks together costs more than it saves */
+enum { WAVE_CLOCKS = 30000, MOST_WAVES = 8 }; /* a shorter wave does not pay for starting its blocks */
+enum { CLUSTER_STEPS = 96 };                  /* in shorter sums, tying two blocks together costs more than it saves */
 
 /* Whatever its width, a wgmma reads 2 KiB of weights, and the next one must be issued in time. */
 double wgmma_clocks(int width) { return fmax(width / 2.0 + 4, 48); }
@@ -52,22 +53,42 @@ Jobs jobs_spread(Jobs jobs, Target target, const Epilogue *epilogue, int64_t til
 
 int64_t jobs_staging_bytes(Jobs jobs) { return (int64_t)2 * jobs.width / jobs.parts * ROW_BYTES; }
 
+static double view_bytes(TensorView view) {
+    double bytes = sizeof(uint16_t);
+    for (int i = 0; i < view.rank; i++) bytes *= (double)view.sizes[i];
+    return bytes;
+}
+
+/* See jobs.cuh. A wave that sums also leaves rows to be added up. The last wave needs at least one round. */
+static int count_waves(Jobs jobs, double memory_clocks) {
+    if (memory_clocks < 1.5 * jobs.clocks) return 1;
+    int64_t rounds = jobs.rows * jobs.columns / jobs.blocks;
+    double worthwhile = memory_clocks / WAVE_CLOCKS / (jobs.sums ? 2 : 1);
+    return (int)fmax(fmin(fmin(worthwhile, sqrt((double)rounds)), MOST_WAVES), 1);
+}
+
 void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *defines) {
     Jobs jobs = kernel->jobs;
-    int sum_rows = jobs.sums ? (int)(jobs.blocks / jobs.columns) * (jobs.wide ? 4 : 8) : 0;
+    TensorView pixels = kernel->pixels;
+    double memory_clocks = hopper_memory_clocks(list->target, view_bytes(pixels) + epilogue_bytes(kernel->epilogue));
+    pixels.fetches_two_chunks = memory_clocks > 1.25 * jobs.clocks && kernel->channels.summed % (2 * CHUNK) == 0 &&
+                                pixels.stride_bytes[0] == kernel->channels.summed * sizeof(uint16_t);
+    int waves = count_waves(jobs, memory_clocks);
+    int sum_rows = jobs.sums ? waves * (int)(jobs.blocks / jobs.columns) * (jobs.wide ? 4 : 8) : 0;
     if (kernel->epilogue_warps) sum_rows = (int)jobs.rows * kernel->epilogue_warps;
     EpilogueParts parts = epilogue_divide(list, kernel->epilogue, (EpilogueSkills){kernel->pools, sum_rows});
 
     Launch *launch = launch_kernel(list, kernel->source, kernel->entry, &parts.own, sizeof parts.own);
     launch->grid[0] = (uint32_t)jobs.blocks;
+    launch->grid[1] = (uint32_t)waves;
     launch->threads = kernel->epilogue_warps ? 32 * (9 + (uint32_t)kernel->epilogue_warps) : 3 * 128;
     launch->shared_bytes = (uint32_t)(kernel->ring_bytes + jobs_staging_bytes(jobs) + BARRIERS_BYTES);
-    launch->views[launch->view_count++] = kernel->pixels;
+    launch->views[launch->view_count++] = pixels;
     launch->views[launch->view_count++] = kernel->weights;
     DEFINES(launch, {"WGMMA_N", jobs.width}, {"A_MN_MAJOR", kernel->transposed}, {"B_MN_MAJOR", 0}, {"WIDE", jobs.wide},
             {"PARTS", jobs.parts}, {"CLUSTER", jobs.cluster}, {"MULTICAST", jobs.cluster > 1},
             {"KEEPS_WEIGHTS", jobs.keeps_weights}, {"JOB_ROWS", (int32_t)jobs.rows},
-            {"JOB_COLUMNS", (int32_t)jobs.columns}, {"BAND", jobs.band}, {"BLOCKS", jobs.blocks},
+            {"JOB_COLUMNS", (int32_t)jobs.columns}, {"BAND", jobs.band}, {"BLOCKS", jobs.blocks}, {"WAVES", waves},
             {"PHASES", kernel->phases}, {"CHUNKS", (int32_t)divide_up(kernel->channels.summed, CHUNK)},
             {"BUNDLE_MADE", kernel->channels.made < kernel->epilogue->shape.c ? kernel->channels.made : 0});
     epilogue_define(launch, &parts.own);
@@ -136,7 +157,7 @@ Pieces pieces_split(Pieces pieces, Target target, int64_t pixels, int64_t steps,
     bool has_room = pieces.stages * pieces.stage_bytes >= (int64_t)pieces.consumers * pieces.width * ROW_BYTES;
     pieces.clocks = INFINITY;
     for (int splits = 1; splits <= smaller(steps, target.sm_count); splits++) {
-        int cluster = has_room && pieces.width >= 3 * CHUNK && (splits == 2 || splits == 4) ? 2 : 1,
+        int cluster = has_room && splits == 2 && 2 * pieces.pieces <= target.sm_count ? 2 : 1,
             copies = splits / cluster;
         double waves = (double)divide_up(pieces.pieces * copies, target.sm_count / cluster);
         double busy =

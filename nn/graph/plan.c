@@ -12,6 +12,7 @@ Plan plan_make(const ParameterTable *parameters, const GraphSpec *spec) {
     if (!spec->no_fusion) reorder_forward_pass(graph);
     if (spec->training) add_backward_pass(graph);
     if (!spec->no_fusion) fuse_maps(graph);
+    recompute_results(graph);
     if (spec->training) add_exchange_and_update(graph);
     fuse_updates(graph);
     cut_segments(&plan);

@@ -48,6 +48,9 @@ void reorder_forward_pass(Graph *graph);
 void fuse_maps(Graph *graph);
 void fuse_updates(Graph *graph);
 
+/* unstored.c: makes cheap results again in the backward pass, in place of keeping them. */
+void recompute_results(Graph *graph);
+
 /* distribute.c: the collectives and the update. */
 void add_exchange_and_update(Graph *graph);
 

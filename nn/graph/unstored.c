@@ -1,11 +1,14 @@
-/* Two ways to do without a tensor, for the operations' own rewrites to use.
+/* Three ways to do without a tensor.
  *
  * A prologue (cu/prologue.h) lets the readers of a tensor work it out again from an earlier one. In an inverted
  * residual block of EfficientNet, none of the tensors in brackets is then stored:
  *
  *     conv -> [batchnorm -> silu] -> depthwise -> [batchnorm -> silu -> mul] -> conv
  *
- * Nesting makes a tensor some of the channels of a wider one, so that concatenating and slicing move nothing. */
+ * Nesting makes a tensor some of the channels of a wider one, so that concatenating and slicing move nothing.
+ *
+ * Recomputing, which PyTorch calls activation checkpointing, frees a tensor between the two passes. */
+#include "nn/graph/plan.h"
 #include "nn/graph/pointwise.h"
 
 int op_count_reads(const Op *op, TensorId id) {
@@ -76,4 +79,49 @@ bool graph_can_nest(const Graph *graph, TensorId part) {
     for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
         if (count_pitched_reads(graph, op, part) < op_count_reads(op, part)) return false;
     return true;
+}
+
+/* Whether the result is a stored value, normalised and perhaps put through ReLU. */
+static bool normalizes_stored_value(const OpEpilogue *epilogue) {
+    const OpInstruction *program = epilogue->program;
+    bool then_relu = epilogue->length == 3 && program[2].opcode == OPCODE_RELU;
+    return (epilogue->length == 2 || then_relu) && !epilogue->pool && program[0].opcode == OPCODE_STORE &&
+           program[1].opcode == OPCODE_AFFINE;
+}
+
+static bool shares_memory(const Graph *graph, TensorId id) {
+    for (TensorId other = 0; other < graph->tensor_count; other++)
+        if (other != id && graph->tensors[other].base == id) return true;
+    return graph->tensors[id].base != id;
+}
+
+/* The backward pass needs both the stored value and the result, and only the first is kept. */
+static void recompute_result(Graph *graph, Op maker) {
+    int first = 0;
+    while (first < graph->op_count &&
+           !(graph->ops[first].phase == PHASE_BACKWARD && op_count_reads(&graph->ops[first], maker.result)))
+        first++;
+    if (first == graph->op_count) return;
+
+    const OpInstruction *program = maker.epilogue.program;
+    Op again = {.type = &map_op,
+                .inputs = {[MAP_INPUT] = program[0].operand},
+                .epilogue = {.shape = maker.epilogue.shape,
+                             .program = {program[1], {.opcode = program[2].opcode}},
+                             .length = maker.epilogue.length - 1},
+                .result = graph_activation(graph, graph_image(graph, maker.result)),
+                .layer = maker.layer,
+                .bucket = maker.bucket,
+                .phase = PHASE_BACKWARD};
+    for (Op *op = graph->ops + first; op < graph->ops + graph->op_count; op++)
+        for (int port = 0; port < MAX_PORTS; port++)
+            if (op->inputs[port] == maker.result) op->inputs[port] = again.result;
+    graph_insert(graph, first, again);
+}
+
+void recompute_results(Graph *graph) {
+    for (int i = 0; i < graph->op_count; i++) {
+        const Op *op = &graph->ops[i];
+        if (normalizes_stored_value(&op->epilogue) && !shares_memory(graph, op->result)) recompute_result(graph, *op);
+    }
 }

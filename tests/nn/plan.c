@@ -197,6 +197,12 @@ TEST(large_bottlenecks_normalise_in_their_last_convolution) {
     summary_free(&summary);
 }
 
+TEST(a_stems_result_is_made_again_for_the_backward_pass) {
+    Summary summary = summarize("resnet18", 256, 1);
+    CHECK_EQUAL(count_named(&summary, "affine+relu"), 1);
+    summary_free(&summary);
+}
+
 TEST(batchnorm_before_a_maximum_has_no_pass_of_its_own) {
     Summary summary = summarize("resnet9", 8, 1);
     CHECK_EQUAL(count_named(&summary, "maxpool dx+add affine"), 3);
