@@ -41,18 +41,16 @@ static void weights_reference(const void *untyped) {
         int64_t c = i / inputs, k = i % inputs;
         args->gradient[i] = (float)((double)args->a[c] * args->g_x[i] + (double)args->b[c] * args->y_x[i] +
                                     (double)args->offsets[c] * args->x_sums[k]);
-        store(args, args->scaled_weights, i, args->a[c] * weight(args, c, k));
+        store(args, args->dx_weights, i, args->a[c] * weight(args, c, k));
     }
     for (int64_t i = 0; i < (inputs + 1) * inputs; i++) { /* the bias is one more row */
         int64_t row = i / inputs, k = i % inputs;
         double sum = 0;
         for (int64_t c = 0; c < args->outputs; c++)
             sum += (row < inputs ? args->b[c] * weight(args, c, row) : args->offsets[c]) * weight(args, c, k);
-        if (row < inputs) store(args, args->mixing, i, sum);
+        if (row < inputs) store(args, args->dx_weights, args->outputs * inputs + i, sum);
         else args->bias[k] = (float)sum;
     }
-    for (int64_t i = 0; i < (int64_t)args->images * VECTOR; i++)
-        store(args, args->counted, i, i % VECTOR == 0 && i / VECTOR < args->step->samples);
 }
 
 enum { WARP = 32 };

@@ -75,7 +75,7 @@ INLINE void mix(const ExpansionArgs &args) {
     uint32_t index = blockIdx.x * 32 + threadIdx.x % 32, row = index / ROW_VECTORS, vector = index % ROW_VECTORS;
     const float *factors = row < INPUTS ? args.b : args.offsets;
     Floats sums = {};
-#pragma unroll 8
+#pragma unroll 16
     for (uint32_t c = threadIdx.x / 32; c < OUTPUTS; c += WARPS) {
         float left = weight(args, c, min(row, INPUTS - 1U)), factor = factors[c] * (row < INPUTS ? left : 1);
         Floats right = widen(load_vector(args.weights, c * ROW_VECTORS + vector));
@@ -90,7 +90,7 @@ INLINE void mix(const ExpansionArgs &args) {
     for (uint32_t warp = 1; warp < WARPS; warp++)
 #pragma unroll
         for (int i = 0; i < VECTOR; i++) sums[i] += parts[i][32 * warp + threadIdx.x];
-    if (row < INPUTS) store_vector(args.mixing, index, narrow(sums));
+    if (row < INPUTS) store_vector(args.dx_weights, OUTPUTS * ROW_VECTORS + index, narrow(sums));
     else store_floats(args.bias, vector, sums);
 }
 
@@ -103,14 +103,12 @@ INLINE void finish_weights(const ExpansionArgs &args, uint32_t index) {
         gradient[i] = args.a[c] * gradient[i] + (args.b[c] * y_x[i] + args.offsets[c] * x_sums[i]);
         scaled[i] *= args.a[c];
     }
-    store_vector(args.scaled_weights, index, narrow(scaled));
+    store_vector(args.dx_weights, index, narrow(scaled));
     store_floats(args.gradient, index, gradient);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) expansion_weights(const ExpansionArgs args) {
     grid_dependency_wait();
-    for (int32_t image = blockIdx.x * THREADS + threadIdx.x; image < args.images; image += gridDim.x * THREADS)
-        store_vector(args.counted, image, narrow({{image < args.step->samples ? 1.0F : 0.0F}}));
     uint32_t i = (blockIdx.x - MIXING_BLOCKS) * THREADS + threadIdx.x;
     if (blockIdx.x < MIXING_BLOCKS) mix(args);
     else if (i < OUTPUTS * ROW_VECTORS) finish_weights(args, i);

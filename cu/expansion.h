@@ -12,7 +12,8 @@
  *     dW = a (g' x) + b (y' x) + offset (sum of x)
  *
  * The sum of g * y, which BatchNorm needs for b, is each row's sum of W * (g' x). The products with g and x are
- * ordinary convolutions. The three kernels here do what is left, which has the size of the weights. */
+ * ordinary matrix products, and dx is a single one of g and x side by side. The three kernels here do what is left,
+ * which has the size of the weights. */
 #pragma once
 
 #include "cu/types.h"
@@ -21,7 +22,7 @@ enum { MOST_EXPANSION_INPUTS = 256 };
 
 typedef struct {
     const void *weights; /* [outputs][inputs] */
-    int32_t outputs, inputs, images;
+    int32_t outputs, inputs;
     Precision precision;
 
     /* The first kernel makes the statistics. */
@@ -35,12 +36,9 @@ typedef struct {
 
     /* The third makes dW, and the weights for dx. It also reads x_sums, y_x and g_x. */
     const float *a, *b, *offsets;
-    const StepState *step;
     float *gradient;
-    void *scaled_weights; /* a W */
-    void *mixing;         /* W' b W */
-    float *bias;          /* offset W */
-    void *counted; /* an activation of one value for each image: 1, or 0 for filler, which the bias must not reach */
+    void *dx_weights; /* [outputs + inputs][inputs]: a W, and below it W' b W */
+    float *bias;      /* offset W */
 } ExpansionArgs;
 
 #ifndef __CUDACC_RTC__

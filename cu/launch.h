@@ -44,7 +44,7 @@ typedef struct {
     uint32_t stride;
 } TensorView;
 
-enum { MAX_DEFINES = 64, MAX_ARGS_BYTES = 640, MAX_VIEWS = 2 };
+enum { MAX_DEFINES = 64, MAX_ARGS_BYTES = 640, MAX_VIEWS = 3 };
 
 typedef struct {
     const char *source; /* such as "cu/conv/tiled.cu"; NULL for a reference */

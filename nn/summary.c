@@ -21,9 +21,9 @@ static const char *function_name(int function) {
 
 static EpiloguePart instruction_part(const OpInstruction *instruction) {
     static const char *const names[] = {
-        [OPCODE_ADD] = "add",         [OPCODE_MUL] = "mul",    [OPCODE_SCALE] = "scale",
-        [OPCODE_AFFINE] = "affine",   [OPCODE_RELU] = "relu",  [OPCODE_RELU_GRADIENT] = "relu",
-        [OPCODE_DROPOUT] = "dropout", [OPCODE_STORE] = "store"};
+        [OPCODE_ADD] = "add",         [OPCODE_MUL] = "mul",     [OPCODE_SCALE] = "scale",
+        [OPCODE_AFFINE] = "affine",   [OPCODE_RELU] = "relu",   [OPCODE_RELU_GRADIENT] = "relu",
+        [OPCODE_DROPOUT] = "dropout", [OPCODE_STORE] = "store", [OPCODE_ZERO_FILLER] = "zero filler"};
     Opcode opcode = instruction->opcode;
     bool of_function = opcode == OPCODE_FUNCTION || opcode == OPCODE_FUNCTION_GRADIENT;
     bool gradient = opcode == OPCODE_RELU_GRADIENT || opcode == OPCODE_FUNCTION_GRADIENT;

@@ -54,7 +54,7 @@ INLINE void produce_weights(WeightRing ring, const TensorMap &map) {
             for (uint32_t tap = 0; tap < TAPS; tap++, item++) {
                 ring.reserve(item, JOB_CHANNELS * ROW_BYTES);
                 load_weights(ring.buffer(item), map, ring.full(item), Job(index), A_MN_MAJOR ? TAPS - 1 - tap : tap,
-                             chunk);
+                             chunk * CHUNK);
             }
 }
 

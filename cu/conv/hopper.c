@@ -56,7 +56,7 @@ static bool plan_product(LaunchList *list, const ConvArgs *args, bool reverse) {
     Shape in = reverse ? conv->y : conv->x;
     if (is_gemm(conv))
         return gemm_hopper(list, &(GemmArgs){args->in, args->weights, (int32_t)shape_pixels(in), args->epilogue.shape.c,
-                                             in.c, reverse, args->epilogue});
+                                             in.c, reverse, .epilogue = args->epilogue});
     int taps = window_taps(conv->window), phases = reverse ? conv->window.stride_h * conv->window.stride_w : 1;
     if (!suits_im2col(conv, in) || (phases > 1 && window_is_dilated(conv->window))) return false;
 

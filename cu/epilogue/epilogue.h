@@ -35,6 +35,8 @@ typedef enum {
      * for each image, which is stochastic depth. */
     OPCODE_DROPOUT,
 
+    OPCODE_ZERO_FILLER, /* v, but 0 for the images after the first step->samples */
+
     OPCODE_STORE, /* writes v to the operand */
     OPCODE_SUMS, /* the epilogue's sums are of v as it is here, and not of what is stored. Never together with unpool */
 } Opcode;

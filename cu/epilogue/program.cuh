@@ -44,7 +44,7 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
     static constexpr Function FUNCTION = code_of(I).function;
     static constexpr bool HAS_OPERAND = code_of(I).has_operand, HAS_AFFINE = code_of(I).has_affine;
     static constexpr bool READS_PARTNER = code_of(I).reads_partner;
-    static constexpr bool PITCHED = code_of(I).pitched, ZEROES_FILLER = HAS_AFFINE && code_of(I).has_step;
+    static constexpr bool PITCHED = code_of(I).pitched, ZEROES_FILLER = OPCODE != OPCODE_DROPOUT && code_of(I).has_step;
     static constexpr bool BINARY = OPCODE == OPCODE_ADD || OPCODE == OPCODE_MUL;
     static constexpr bool PER_CHANNEL = BINARY && BROADCAST == (ACROSS_IMAGES | ACROSS_PIXELS);
     static constexpr bool FETCHES =
@@ -97,6 +97,7 @@ template <int I, Opcode OPCODE = code_of(I).opcode> class ProgramFrom {
         else if constexpr (OPCODE == OPCODE_AFFINE) value = normalized(value, pixel);
         else if constexpr (OPCODE == OPCODE_RELU) value = rectify(value);
         else if constexpr (OPCODE == OPCODE_RELU_GRADIENT) value = keep<1>(value, operands.mask);
+        else if constexpr (OPCODE == OPCODE_ZERO_FILLER) value = zero_unless(pixel < counted_pixels, value);
         else if constexpr (OPCODE == OPCODE_SUMS) summed = value;
         else if constexpr (OPCODE == OPCODE_STORE) store_vector(program[I].operand, index, value);
         else {

@@ -101,13 +101,16 @@ static void load_even_pixels(const Image *image, const void *tensor, Precision p
             reference_load(image->spare + (y * shape.w + x) * shape.c, tensor, precision, stored * shape.c, shape.c);
 }
 
+static void zero_if_filler(const Image *image, float *values, const StepState *step) {
+    if (image->index >= step->samples) memset(values, 0, (size_t)values_per_image(image->shape) * sizeof *values);
+}
+
 static void scale_and_shift(const Image *image, float *values, const Instruction *instruction) {
     Shape shape = image->shape;
     const float *end = values + values_per_image(shape), *restrict affine = instruction->affine;
     for (float *pixel = values; pixel < end; pixel += shape.c)
         for (int c = 0; c < shape.c; c++) pixel[c] = pixel[c] * affine[c] + affine[shape.c + c];
-    if (instruction->step && image->index >= instruction->step->samples)
-        memset(values, 0, (size_t)values_per_image(shape) * sizeof *values);
+    if (instruction->step) zero_if_filler(image, values, instruction->step);
 }
 
 /* Fills image->spare with the operand, repeated as its broadcast says. */
@@ -227,6 +230,7 @@ static void execute(Image *image, const Instruction *instruction, Precision prec
         break;
     case OPCODE_RELU_GRADIENT: apply_mask(image, instruction->operand); break;
     case OPCODE_DROPOUT: drop(image, instruction); break;
+    case OPCODE_ZERO_FILLER: zero_if_filler(image, values, instruction->step); break;
     case OPCODE_STORE: store_image(image, instruction->operand, 0, precision); break;
     }
 }

@@ -11,6 +11,11 @@ typedef struct {
     int32_t m, n, k;
     bool b_transposed;
     Epilogue epilogue;
+
+    /* The last `tail_k` columns of a may be a matrix of their own, which makes the result a sum of two products. Only
+     * with b_transposed. */
+    const void *tail;
+    int32_t tail_k;
 } GemmArgs;
 
 /* out[m][n] = sum over k of a[k][m] * b[k][n], a sum of outer products, in fp32: a linear layer's weight gradient,

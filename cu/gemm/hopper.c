@@ -4,11 +4,19 @@
 
 #include <math.h>
 
+static int32_t head_k(const GemmArgs *args) { return args->k - args->tail_k; }
+
+/* A tail starts a chunk of its own. */
+static Channels gemm_channels(const GemmArgs *args) {
+    return (Channels){args->tail_k ? (int32_t)round_up(head_k(args), CHUNK) + args->tail_k : args->k, args->n};
+}
+
 static JobKernel job_kernel(const char *source, const char *entry, const GemmArgs *args, const Epilogue *epilogue,
                             Jobs jobs) {
     JobKernel kernel = {
-        source, entry, jobs, epilogue, .transposed = args->b_transposed, .phases = 1, .channels = {args->k, args->n}};
-    kernel.pixels = matrix_view(args->a, args->m, args->k, product_box_rows(jobs));
+        source, entry, jobs, epilogue, .transposed = args->b_transposed, .phases = 1, .channels = gemm_channels(args)};
+    kernel.pixels = matrix_view(args->a, args->m, head_k(args), product_box_rows(jobs));
+    if (args->tail_k) kernel.tail = matrix_view(args->tail, args->m, args->tail_k, product_box_rows(jobs));
     kernel.weights =
         args->b_transposed ? weights_view(args->b, args->k, 1, args->n) : weights_view(args->b, args->n, 1, args->k);
     return kernel;
@@ -68,7 +76,7 @@ static bool too_few_tiles(Jobs jobs, Target target, int32_t k) {
 }
 
 bool gemm_hopper(LaunchList *list, const GemmArgs *args) {
-    if (with_epilogue_warps(list, args)) return true;
+    if (!args->tail_k && with_epilogue_warps(list, args)) return true;
 
     /* The finisher takes a row for a pixel. Where a row is an image, a map runs the epilogue on the plain product. */
     Epilogue epilogue = args->epilogue;
@@ -76,12 +84,13 @@ bool gemm_hopper(LaunchList *list, const GemmArgs *args) {
     if (by_map && epilogue.bias) return false;
     if (by_map) epilogue = (Epilogue){.shape = {args->m, 1, 1, args->n}, .precision = PRECISION_BF16};
 
-    Jobs jobs = product_choose(list->target, &epilogue, args->m, (Channels){args->k, args->n}, 1, 1);
+    Jobs jobs = product_choose(list->target, &epilogue, args->m, gemm_channels(args), 1, 1);
     if (too_few_tiles(jobs, list->target, args->k)) return false;
     if (by_map) epilogue.out = launch_scratch(list, (size_t)shape_values(epilogue.shape) * sizeof(uint16_t));
 
-    product_launch(list, job_kernel("cu/gemm/hopper.cu", "gemm", args, &epilogue, jobs),
-                   (const Define[]){{"PIXELS", args->m}, {NULL, 0}});
+    product_launch(list,
+                   job_kernel("cu/gemm/hopper.cu", args->tail_k ? "gemm_with_tail" : "gemm", args, &epilogue, jobs),
+                   (const Define[]){{"PIXELS", args->m}, {"HEAD_K", head_k(args)}, {NULL, 0}});
     if (by_map) map_launch(list, &(MapArgs){epilogue.out, args->epilogue});
     return true;
 }

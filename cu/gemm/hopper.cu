@@ -12,6 +12,17 @@ extern "C" __global__ void JOB_BOUNDS gemm(const Epilogue epilogue, TENSOR_MAP a
 }
 #endif
 
+#ifdef ENTRY_gemm_with_tail
+#include "cu/hopper/product.cuh"
+
+extern "C" __global__ void JOB_BOUNDS gemm_with_tail(const Epilogue epilogue, TENSOR_MAP a, TENSOR_MAP b,
+                                                     TENSOR_MAP tail) {
+    prefetch_maps(a, b);
+    grid_dependency_wait();
+    product<MatrixRows, Consecutive>(epilogue, HeadAndTail<HEAD_K>{a, tail}, b);
+}
+#endif
+
 #ifdef ENTRY_outer
 #include "cu/hopper/outer.cuh"
 

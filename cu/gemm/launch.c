@@ -27,7 +27,7 @@ static bool gemm_tiled(LaunchList *list, const GemmArgs *args) {
     TiledKernel kernel = {"cu/gemm/tiled.cu",    "gemm", args, sizeof *args, args->m, args->n, args->k, 1,
                           .precision = precision};
     Launch *launch = tiled_to_epilogue(list, &kernel, &args->epilogue, false);
-    DEFINES(launch, {"B_IS_TRANSPOSED", args->b_transposed});
+    DEFINES(launch, {"B_IS_TRANSPOSED", args->b_transposed}, {"TAIL_K", args->tail_k});
     return true;
 }
 

@@ -113,7 +113,12 @@ static void result_image(const void *context, int image, float *values) {
 void gemm_reference(const void *args) {
     const GemmArgs *gemm = args;
     Precision precision = gemm->epilogue.precision;
-    float *a = widen(gemm->a, precision, (int64_t)gemm->m * gemm->k);
+    float *a = reference_alloc((int64_t)gemm->m * gemm->k, sizeof(float));
+    for (int64_t row = 0, head_k = gemm->k - gemm->tail_k; row < gemm->m; row++) {
+        reference_load(a + row * gemm->k, gemm->a, precision, row * head_k, head_k);
+        if (gemm->tail)
+            reference_load(a + row * gemm->k + head_k, gemm->tail, precision, row * gemm->tail_k, gemm->tail_k);
+    }
     Product product = {.a = a,
                        .rows = axis_strided(gemm->m, gemm->k),
                        .depth = axis_strided(gemm->k, 1),

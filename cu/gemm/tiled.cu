@@ -4,9 +4,19 @@
 #ifdef ENTRY_gemm
 #include "cu/gemm/to_epilogue.cuh"
 
+struct HeadAndTail {
+    static constexpr uint32_t HEAD_K = SIZE_K - TAIL_K;
+    Dense<HEAD_K> head;
+    Dense<TAIL_K> tail;
+    METHOD Place at(Line row, Line column) const {
+        if (!TAIL_K || column.number() < HEAD_K) return head.at(row, column);
+        return tail.at(row, {column.number() - HEAD_K, 0});
+    }
+};
+
 extern "C" __global__ void TILE_BOUNDS gemm(const GemmArgs args) {
     grid_dependency_wait();
-    Dense<SIZE_K> a = {args.a};
+    HeadAndTail a = {{args.a}, {args.tail}};
     Dense<B_IS_TRANSPOSED ? SIZE_N : SIZE_K> b = {args.b};
     to_epilogue(multiply<false, B_IS_TRANSPOSED>(a, b), args.epilogue);
 }

@@ -39,13 +39,13 @@ struct Job {
     METHOD uint32_t tile_of(uint32_t consumer) const { return tile + (WIDE ? 0 : consumer); }
 };
 
-// One tap of a job's weights, for one chunk of the channels summed over. The map is {inputs, taps, outputs} of the
-// layer. Its data gradient sums over the outputs, and reads the same squares MN-major. With groups, the
-// inputs are counted within their bundle.
-INLINE void load_weights(uint32_t to, const TensorMap &map, uint32_t barrier, Job job, uint32_t tap, uint32_t chunk) {
+// One tap of a job's weights, for the chunk of the sum that begins at `start`. The map is {inputs, taps, outputs} of
+// the layer. Its data gradient sums over the outputs, and reads the same squares MN-major. With groups, the inputs are
+// counted within their bundle.
+INLINE void load_weights(uint32_t to, const TensorMap &map, uint32_t barrier, Job job, uint32_t tap, uint32_t start) {
 #pragma unroll
     for (uint32_t i = 0; i < JOB_CHANNELS / CHUNK; i++) {
-        uint32_t made = job.channel_of(i), summed = chunk * CHUNK;
+        uint32_t made = job.channel_of(i), summed = start;
         if (A_MN_MAJOR) made -= bundle_of(job.channel) * BUNDLE_MADE, summed += job.first_chunk() * CHUNK;
         tma_load(to + i * SQUARE_BYTES, map, barrier, A_MN_MAJOR ? made : summed, tap, A_MN_MAJOR ? summed : made);
     }

@@ -54,9 +54,16 @@ Jobs jobs_spread(Jobs jobs, Target target, const Epilogue *epilogue, int64_t til
 int64_t jobs_staging_bytes(Jobs jobs) { return (int64_t)2 * jobs.width / jobs.parts * ROW_BYTES; }
 
 static double view_bytes(TensorView view) {
-    double bytes = sizeof(uint16_t);
+    double bytes = view.rank ? sizeof(uint16_t) : 0;
     for (int i = 0; i < view.rank; i++) bytes *= (double)view.sizes[i];
     return bytes;
+}
+
+/* Whether each job reads whole rows that are whole pairs of chunks. */
+static bool reads_rows_in_pairs(TensorView view, Channels channels) {
+    int64_t columns = (int64_t)view.sizes[0];
+    return columns % (2 * CHUNK) == 0 && channels.summed >= columns &&
+           view.stride_bytes[0] == columns * sizeof(uint16_t);
 }
 
 /* See jobs.cuh. A wave that sums also leaves rows to be added up. The last wave needs at least one round. */
@@ -70,9 +77,9 @@ static int count_waves(Jobs jobs, double memory_clocks) {
 void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *defines) {
     Jobs jobs = kernel->jobs;
     TensorView pixels = kernel->pixels;
-    double memory_clocks = hopper_memory_clocks(list->target, view_bytes(pixels) + epilogue_bytes(kernel->epilogue));
-    pixels.fetches_two_chunks = memory_clocks > 1.25 * jobs.clocks && kernel->channels.summed % (2 * CHUNK) == 0 &&
-                                pixels.stride_bytes[0] == kernel->channels.summed * sizeof(uint16_t);
+    double memory_clocks = hopper_memory_clocks(list->target, view_bytes(pixels) + view_bytes(kernel->tail) +
+                                                                  epilogue_bytes(kernel->epilogue));
+    pixels.fetches_two_chunks = memory_clocks > 1.25 * jobs.clocks && reads_rows_in_pairs(pixels, kernel->channels);
     int waves = count_waves(jobs, memory_clocks);
     int sum_rows = jobs.sums ? waves * (int)(jobs.blocks / jobs.columns) * (jobs.wide ? 4 : 8) : 0;
     if (kernel->epilogue_warps) sum_rows = (int)jobs.rows * kernel->epilogue_warps;
@@ -85,6 +92,7 @@ void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *define
     launch->shared_bytes = (uint32_t)(kernel->ring_bytes + jobs_staging_bytes(jobs) + BARRIERS_BYTES);
     launch->views[launch->view_count++] = pixels;
     launch->views[launch->view_count++] = kernel->weights;
+    if (kernel->tail.rank) launch->views[launch->view_count++] = kernel->tail;
     DEFINES(launch, {"WGMMA_N", jobs.width}, {"A_MN_MAJOR", kernel->transposed}, {"B_MN_MAJOR", 0}, {"WIDE", jobs.wide},
             {"PARTS", jobs.parts}, {"CLUSTER", jobs.cluster}, {"MULTICAST", jobs.cluster > 1},
             {"KEEPS_WEIGHTS", jobs.keeps_weights}, {"JOB_ROWS", (int32_t)jobs.rows},

@@ -54,8 +54,8 @@ typedef struct {
     int phases;
     Channels channels;
     int64_t ring_bytes;
-    TensorView pixels, weights;
-    int epilogue_warps; /* 0: the consumers run the epilogue */
+    TensorView pixels, weights, tail; /* the last only for GemmArgs.tail */
+    int epilogue_warps;               /* 0: the consumers run the epilogue */
 } JobKernel;
 
 /* Adds it and whatever must follow. `defines` are the kernel's own. */

@@ -19,7 +19,8 @@ constexpr uint32_t STAGE_BYTES = WEIGHTS_BYTES + JOB_TILES * WGMMA_N * ROW_BYTES
 typedef Ring<PRODUCT_STAGES, STAGE_BYTES> StageRing;
 static_assert(StageRing::DATA_BYTES + STAGING_BYTES <= TILES_BYTES, "too many stages");
 
-template <typename Rows> INLINE void produce(StageRing ring, const TensorMap &pixels, const TensorMap &weights) {
+template <typename Rows, typename Maps>
+INLINE void produce(StageRing ring, const Maps &pixels, const TensorMap &weights) {
     uint32_t item = 0, share = blockIdx.x % CLUSTER * SHARE_ROWS;
     for (uint32_t index = 0; index < Job::count(); index++) {
         Job job(index);
@@ -30,7 +31,8 @@ template <typename Rows> INLINE void produce(StageRing ring, const TensorMap &pi
                 bool has_weights = KEEPS_WEIGHTS && item >= PRODUCT_STAGES;
                 ring.reserve(item, has_weights ? STAGE_BYTES - WEIGHTS_BYTES : STAGE_BYTES);
                 if (!has_weights)
-                    load_weights(ring.buffer(item), weights, ring.full(item), job, rows.weight_tap(tap), chunk);
+                    load_weights(ring.buffer(item), weights, ring.full(item), job, rows.weight_tap(tap),
+                                 chunk_start(pixels, chunk));
                 rows.load(ring.buffer(item) + WEIGHTS_BYTES + share * ROW_BYTES, pixels, ring.full(item), tap,
                           job.first_chunk() + chunk);
             }
@@ -67,8 +69,8 @@ INLINE void consume(StageRing ring, const Epilogue &epilogue, uint32_t staging, 
     finisher.end();
 }
 
-template <typename Rows, typename Place, typename MakeRewriter = NoRewriter>
-INLINE void product(const Epilogue &epilogue, const TensorMap &pixels, const TensorMap &weights,
+template <typename Rows, typename Place, typename Maps, typename MakeRewriter = NoRewriter>
+INLINE void product(const Epilogue &epilogue, const Maps &pixels, const TensorMap &weights,
                     MakeRewriter make_rewriter = {}) {
     uint32_t staging = shared_base() + StageRing::DATA_BYTES;
     StageRing ring = {shared_base(), staging + STAGING_BYTES};

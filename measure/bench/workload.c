@@ -182,9 +182,9 @@ static void launch_gemm(LaunchList *list, const Workload *workload, void *const 
     MapArgs pass = stream_of(workload, tensors);
     void *weights = tensors[TENSOR_WEIGHTS];
     if (workload->result == TENSOR_Y)
-        gemm_launch(list, &(GemmArgs){pass.in, weights, rows, outputs, inputs, false, pass.epilogue});
+        gemm_launch(list, &(GemmArgs){pass.in, weights, rows, outputs, inputs, false, .epilogue = pass.epilogue});
     else if (workload->result == TENSOR_X)
-        gemm_launch(list, &(GemmArgs){pass.in, weights, rows, inputs, outputs, true, pass.epilogue});
+        gemm_launch(list, &(GemmArgs){pass.in, weights, rows, inputs, outputs, true, .epilogue = pass.epilogue});
     else
         outer_launch(list, &(OuterArgs){tensors[TENSOR_Y], tensors[TENSOR_X], outputs, inputs, rows,
                                         workload->precision, .out = weights});

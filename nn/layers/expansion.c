@@ -1,12 +1,13 @@
 /* Builds the operations of cu/expansion.h. */
 #include "cu/expansion.h"
 
+#include "cu/gemm/gemm.h"
 #include "nn/graph/distribute.h"
 #include "nn/layers/batchnorm.h"
 #include "nn/layers/conv.h"
 
-/* The backward pass saves three passes over y, and where y is not stored the forward pass saves two more. They cost
- * four passes over x and a few launches, and two more where a prologue would have spared storing x. */
+/* The backward pass saves three passes over y, and where y is not stored the forward pass saves two more. The further
+ * products and launches cost about four passes over x, and two more where a prologue would have spared storing x. */
 static bool saves_traffic(const Graph *graph, const Conv *conv, bool unstored) {
     enum { LEAST_SAVED_VALUES = 1 << 26 };
     int64_t over_y = unstored ? 5 : 3, over_x = conv_gains_from_prologue(conv) ? 6 : 4;
@@ -45,10 +46,10 @@ bool expansion_pays(const Graph *graph, TensorId y, bool unstored) {
 
 /* The three operations share their ports, and each uses some. */
 enum { IN_WEIGHT, IN_X_SUMS, IN_X_X, IN_Y_X, IN_G_X, IN_A, IN_B, IN_OFFSETS };
-enum { OUT_Y_X, OUT_SUMS, OUT_SQUARES, OUT_PRODUCTS, OUT_GRADIENT, OUT_SCALED, OUT_MIXING, OUT_BIAS, OUT_COUNTED };
+enum { OUT_Y_X, OUT_SUMS, OUT_SQUARES, OUT_PRODUCTS, OUT_GRADIENT, OUT_DX_WEIGHTS, OUT_BIAS };
 #define PORT_NAMES                                                                                                     \
     {"weight", "x_sums", "x_x", "y_x", "g_x", "a", "b", "offsets"}, {                                                  \
-        "y_x", "sums", "squares", "products", "dw", "scaled", "mixing", "bias", "counted"                              \
+        "y_x", "sums", "squares", "products", "dw", "dx_weights", "bias"                                               \
     }
 
 static void lower(LaunchList *list, const Binding *binding, const Op *op) {
@@ -57,7 +58,6 @@ static void lower(LaunchList *list, const Binding *binding, const Op *op) {
                           .g_x = bound(binding, op->inputs[IN_G_X]),
                           .outputs = conv->y.c,
                           .inputs = conv->x.c,
-                          .images = conv->x.n,
                           .precision = binding->graph->spec.precision,
                           .products = bound(binding, op->outputs[OUT_PRODUCTS]),
                           .a = bound(binding, op->inputs[IN_A]),
@@ -68,12 +68,9 @@ static void lower(LaunchList *list, const Binding *binding, const Op *op) {
                           .y_x = bound(binding, op->outputs[OUT_Y_X] ? op->outputs[OUT_Y_X] : op->inputs[IN_Y_X]),
                           .sums = bound(binding, op->outputs[OUT_SUMS]),
                           .squares = bound(binding, op->outputs[OUT_SQUARES]),
-                          .step = binding->step,
                           .gradient = bound(binding, op->outputs[OUT_GRADIENT]),
-                          .scaled_weights = bound(binding, op->outputs[OUT_SCALED]),
-                          .mixing = bound(binding, op->outputs[OUT_MIXING]),
-                          .bias = bound(binding, op->outputs[OUT_BIAS]),
-                          .counted = bound(binding, op->outputs[OUT_COUNTED])};
+                          .dx_weights = bound(binding, op->outputs[OUT_DX_WEIGHTS]),
+                          .bias = bound(binding, op->outputs[OUT_BIAS])};
     if (args.sums) expansion_statistics_launch(list, &args);
     else if (args.products) expansion_products_launch(list, &args);
     else expansion_weights_launch(list, &args);
@@ -82,6 +79,24 @@ static void lower(LaunchList *list, const Binding *binding, const Op *op) {
 static const OpType statistics_op = {"expansion statistics", PORT_NAMES, .lower = lower};
 static const OpType products_op = {"expansion products", PORT_NAMES, .lower = lower};
 static const OpType weights_op = {"expansion weights", PORT_NAMES, .lower = lower};
+
+enum { DX_G, DX_X, DX_WEIGHTS };
+
+static void lower_dx(LaunchList *list, const Binding *binding, const Op *op) {
+    const Conv *conv = op->attributes;
+    gemm_launch(list, &(GemmArgs){.a = bound(binding, op->inputs[DX_G]),
+                                  .b = bound(binding, op->inputs[DX_WEIGHTS]),
+                                  .m = (int32_t)shape_pixels(conv->x),
+                                  .n = conv->x.c,
+                                  .k = conv->y.c + conv->x.c,
+                                  .b_transposed = true,
+                                  .epilogue = bound_epilogue(binding, op),
+                                  .tail = bound(binding, op->inputs[DX_X]),
+                                  .tail_k = conv->x.c});
+}
+
+static const OpType dx_op = {"expansion dx", .inputs = {[DX_G] = "dy", [DX_X] = "x", [DX_WEIGHTS] = "weight"},
+                             .lower = lower_dx};
 
 /* From the channels of x to as many. */
 static const Conv *square_of(Graph *graph, Conv conv) {
@@ -140,20 +155,14 @@ void expansion_add_gradients(Graph *graph, const Expansion *expansion, TensorId 
         .inputs = {expansion->weight, expansion->x_sums, [IN_Y_X] = expansion->y_x, expansion->g_x, a, b, offsets},
         .attributes = expansion->conv};
     weights.outputs[OUT_GRADIENT] = graph_parameter_gradient(graph, expansion->weight);
-    weights.outputs[OUT_SCALED] = graph_array(graph, dtype, outputs * inputs);
-    weights.outputs[OUT_MIXING] = graph_array(graph, dtype, inputs * inputs);
+    weights.outputs[OUT_DX_WEIGHTS] = graph_array(graph, dtype, (outputs + inputs) * inputs);
     weights.outputs[OUT_BIAS] = graph_array(graph, DTYPE_F32, inputs);
-    weights.outputs[OUT_COUNTED] = graph_activation(graph, (ImageShape){1, 1, 1});
     graph_append(graph, weights);
 
-    Op mix = {.type = &conv_op,
-              .inputs = {[IMAGES] = x, [FILTERS] = weights.outputs[OUT_MIXING]},
-              .attributes = square_of(graph, *expansion->conv),
-              .epilogue.bias = weights.outputs[OUT_BIAS]};
-    graph_add_gradient(graph, x,
-                       graph_mul(graph, graph_make(graph, mix, graph_image(graph, x)), weights.outputs[OUT_COUNTED]));
-    graph_make_gradient(graph, x,
-                        (Op){.type = &conv_dx_op,
-                             .inputs = {[IMAGES] = g, [FILTERS] = weights.outputs[OUT_SCALED]},
-                             .attributes = expansion->conv});
+    Op dx = {.type = &dx_op,
+             .inputs = {[DX_G] = g, [DX_X] = x, [DX_WEIGHTS] = weights.outputs[OUT_DX_WEIGHTS]},
+             .attributes = expansion->conv,
+             .epilogue.bias = weights.outputs[OUT_BIAS]};
+    OpInstruction zero = {.opcode = OPCODE_ZERO_FILLER, .zeroes_filler = true}; /* the bias must not reach filler */
+    graph_add_gradient(graph, x, graph_apply(graph, graph_make(graph, dx, graph_image(graph, x)), zero));
 }

@@ -2,13 +2,12 @@
 #include "cu/expansion.h"
 #include "tests/shim/families.h"
 
-static const struct { int32_t outputs, inputs, images; } cases[] = {{104, 24, 3}, {8, 8, 700}, {264, 256, 5}};
+static const struct { int32_t outputs, inputs; } cases[] = {{104, 24}, {8, 8}, {264, 256}};
 
 static ExpansionArgs take_inputs(Trial *trial, int index) {
     int32_t outputs = cases[index].outputs, inputs = cases[index].inputs;
     trial_name(trial, "%d>%d", inputs, outputs);
-    ExpansionArgs args = {
-        .outputs = outputs, .inputs = inputs, .images = cases[index].images, .precision = trial->precision};
+    ExpansionArgs args = {.outputs = outputs, .inputs = inputs, .precision = trial->precision};
     args.weights = trial_input(trial, "weights", (Shape){outputs, 1, 1, inputs}, inputs);
     args.g_x = trial_floats(trial, "g_x", (int64_t)outputs * inputs, -1, 1);
     return args;
@@ -39,12 +38,9 @@ static void lay_out_weights(Trial *trial, int index) {
     args.offsets = trial_floats(trial, "offsets", args.outputs, -1, 1);
     args.y_x = trial_floats(trial, "y_x", weights, -1, 1);
     args.x_sums = trial_floats(trial, "x_sums", inputs, -1, 1);
-    args.step = trial_step(trial, args.images, "short");
     args.gradient = trial_output(trial, "gradient", VALUE_FP32, weights, 0);
-    args.scaled_weights = trial_output(trial, "scaled", trial_type(trial), weights, 0);
-    args.mixing = trial_output(trial, "mixing", trial_type(trial), inputs * inputs, 0);
+    args.dx_weights = trial_output(trial, "dx_weights", trial_type(trial), weights + inputs * inputs, 0);
     args.bias = trial_output(trial, "bias", VALUE_FP32, inputs, 0);
-    args.counted = trial_output(trial, "counted", trial_type(trial), (int64_t)args.images * VECTOR, 0);
     expansion_weights_launch(trial_launches(trial), &args);
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct {
     int m, n, k;
-    const char *words; /* the stages; "transposed" for b */
+    const char *words; /* the stages; "transposed" for b; "tail": the last n columns of a are one */
     int side;          /* not 0: each row is an image of this height and width */
 } GemmCase;
 
@@ -41,6 +41,10 @@ static const GemmCase gemm_cases[] = {
     {301, 136, 64, "bias mul/images/pixels dropout/pixels add", 0},
     {290, 200, 40, "transposed add silu'/affine sums products same-partner short", 0},
     {290, 200, 40, "affine hardswish padded", 0},
+    {300, 24, 128, "transposed tail bias zero-filler add sums products partner short", 0},
+    {410, 128, 640, "transposed tail bias zero-filler relu-dx sums", 0},
+    {13000, 64, 64, "bias add sums products short", 0}, /* in waves, on few SMs */
+    {7000, 128, 64, "transposed", 0},
 };
 
 static int draw_width(Draws *draws, int most) { return (int)round_up(draw_channels(draws, most), VECTOR); }
@@ -60,10 +64,20 @@ static void lay_out_gemm(Trial *trial, int index) {
     int side = row.side ? row.side : 1;
     trial_name(trial, "%dx%dx%d side %d: %s", row.m, row.n, row.k, side, row.words);
     GemmArgs args = {.m = row.m, .n = row.n, .k = row.k, .b_transposed = has_word(row.words, "transposed")};
-    args.a = trial_input(trial, "a", (Shape){row.m, 1, 1, row.k}, row.k);
+    if (has_word(row.words, "tail") && row.k > row.n) {
+        args.tail_k = row.n;
+        args.tail = trial_input(trial, "tail", (Shape){row.m, 1, 1, row.n}, row.n);
+    }
+    args.a = trial_input(trial, "a", (Shape){row.m, 1, 1, row.k - args.tail_k}, row.k - args.tail_k);
     args.b = trial_input(trial, "b", (Shape){row.n, 1, 1, row.k}, row.k);
     args.epilogue = trial_epilogue(trial, (Shape){row.m, side, side, row.n / side / side}, row.words, 0);
     gemm_launch(trial_launches(trial), &args);
+}
+
+static double a_at(const GemmArgs *gemm, int m, int k) {
+    int head_k = gemm->k - gemm->tail_k;
+    if (k < head_k) return reference_value_at(gemm->a, gemm->epilogue.precision, m * head_k + k);
+    return reference_value_at(gemm->tail, gemm->epilogue.precision, m * gemm->tail_k + k - head_k);
 }
 
 static void naive_gemm(const void *args) {
@@ -74,7 +88,7 @@ static void naive_gemm(const void *args) {
         for (int n = 0; n < gemm->n; n++)
             for (int k = 0; k < gemm->k; k++)
                 values[m * gemm->n + n] +=
-                    (double)reference_value_at(gemm->a, precision, m * gemm->k + k) *
+                    a_at(gemm, m, k) *
                     reference_value_at(gemm->b, precision, gemm->b_transposed ? k * gemm->n + n : n * gemm->k + k);
     naive_epilogue(&gemm->epilogue, values);
 }
@@ -144,3 +158,4 @@ MATRIX_FAMILY_TESTS(gemm)
 MATRIX_FAMILY_TESTS(outer)
 
 TEST(epilogue_warps_in_shim) { check_hopper_case_in_shim(&gemm_family, "500x264x136"); }
+TEST(waves_of_blocks_in_shim) { check_hopper_case_in_shim(&gemm_family, "13000x64x64"); }

@@ -69,13 +69,14 @@ enum { ROWS = 5, INPUTS = 24, OUTPUTS = 16 };
 
 static double linear_forward(void) {
     Shape shape = {ROWS, 1, 1, OUTPUTS};
-    gemm_reference(&(GemmArgs){x, weights, ROWS, OUTPUTS, INPUTS, false, store(shape, y)});
+    gemm_reference(&(GemmArgs){x, weights, ROWS, OUTPUTS, INPUTS, false, .epilogue = store(shape, y)});
     return reduce(shape);
 }
 
 TEST(linear_gradients_match_finite_differences) {
     fill_inputs();
-    gemm_reference(&(GemmArgs){dy, weights, ROWS, INPUTS, OUTPUTS, true, store((Shape){ROWS, 1, 1, INPUTS}, dx)});
+    gemm_reference(
+        &(GemmArgs){dy, weights, ROWS, INPUTS, OUTPUTS, true, .epilogue = store((Shape){ROWS, 1, 1, INPUTS}, dx)});
     outer_reference(&(OuterArgs){dy, x, OUTPUTS, INPUTS, ROWS, PRECISION_FP32, .out = weights_gradient});
     check_gradient(linear_forward, x, dx, ROWS * INPUTS);
     check_gradient(linear_forward, weights, weights_gradient, OUTPUTS * INPUTS);

@@ -99,6 +99,7 @@ static double after_instruction(const Epilogue *epilogue, const Instruction *ins
         return value;
     case OPCODE_RELU_GRADIENT: return mask[i / VECTOR] & bit ? value : 0;
     case OPCODE_DROPOUT: return value * dropout_factor(instruction, shape, at);
+    case OPCODE_ZERO_FILLER: return at.n < instruction->step->samples ? value : 0;
     case OPCODE_SUMS: return value;
     default: naive_store(instruction->operand, epilogue->precision, i, value); return value;
     }

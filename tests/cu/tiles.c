@@ -86,7 +86,7 @@ static void lay_out_tile(Trial *trial, int index) {
         outer_launch(trial_launches(trial), &(OuterArgs){a, b, m, n, k, trial->precision, .out = out});
     } else {
         Epilogue epilogue = trial_epilogue(trial, (Shape){m, 1, 1, n}, "add relu-dx sums", 0);
-        gemm_launch(trial_launches(trial), &(GemmArgs){a, b, m, n, k, layout == B_TRANSPOSED, epilogue});
+        gemm_launch(trial_launches(trial), &(GemmArgs){a, b, m, n, k, layout == B_TRANSPOSED, .epilogue = epilogue});
     }
 }
 

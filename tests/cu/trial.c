@@ -184,6 +184,8 @@ static Instruction take_instruction(Trial *trial, Shape shape, int channels, con
         made.opcode = OPCODE_SCALE, made.constant = 4;
     } else if (starts_with(word, "dropout")) {
         made.opcode = OPCODE_DROPOUT, made.constant = 0.5F, made.key = 3, made.step = trial_step(trial, shape.n, "");
+    } else if (starts_with(word, "zero-filler")) {
+        made.opcode = OPCODE_ZERO_FILLER, made.step = trial_step(trial, shape.n, "short");
     } else if (starts_with(word, "store")) {
         made.opcode = OPCODE_STORE,
         made.operand = trial_output(trial, "stored", trial_type(trial), vectors * VECTOR, tolerance);

@@ -39,10 +39,12 @@ static void after_cluster(void) {
 void hopper_run(Kernel *kernel, const Launch *launch, Grid grid) {
     for (const Define *define = launch->defines; define < launch->defines + launch->define_count; define++)
         if (strcmp(define->name, "CLUSTER") == 0) grid.cluster = (uint32_t)define->value;
-    CHECK(grid.cluster <= MOST_CLUSTER && grid.threads <= MOST_WARPS * WARP_LANES && launch->view_count == 2);
+    CHECK(grid.cluster <= MOST_CLUSTER && grid.threads <= MOST_WARPS * WARP_LANES && launch->view_count >= 2);
     shared_bytes = grid.shared_bytes;
     grid.shared_bytes = 0;
     grid.after_cluster = after_cluster;
     reset(grid.cluster);
-    grid_run(kernel, &(HopperCall){&instructions, launch->args, {&launch->views[0], &launch->views[1]}}, grid);
+    grid_run(kernel,
+             &(HopperCall){&instructions, launch->args, {&launch->views[0], &launch->views[1], &launch->views[2]}},
+             grid);
 }

@@ -46,5 +46,5 @@ typedef struct {
 /* What a Hopper kernel is started with. */
 typedef struct {
     const Instructions *instructions;
-    const void *args, *views[2];
+    const void *args, *views[3];
 } HopperCall;

@@ -14,12 +14,12 @@ struct TensorMap {
 #define HOPPER_BOUNDS(threads, registers)
 #define CLUSTER_DIMS
 
-template <typename Args>
-void start_thread(void (*kernel)(Args, TensorMap, TensorMap), const World *its_world, const void *args) {
+template <typename Args, typename... Third>
+void start_thread(void (*kernel)(Args, TensorMap, TensorMap, Third...), const World *its_world, const void *args) {
     const HopperCall *call = (const HopperCall *)args;
     world = its_world;
     card = call->instructions;
-    kernel(*(const Args *)call->args, {call->views[0]}, {call->views[1]});
+    kernel(*(const Args *)call->args, {call->views[0]}, {call->views[1]}, Third{call->views[2]}...);
 }
 
 INLINE void prefetch_maps(const TensorMap &, const TensorMap &) {}
