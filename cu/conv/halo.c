@@ -94,6 +94,7 @@ bool halo_launch_if_faster(LaunchList *list, const ConvArgs *args, bool reverse,
                         .phases = 1,       .channels = channels, .ring_bytes = best.ring_bytes};
     kernel.pixels = halo_view(args->in, in, best.tile, window);
     kernel.weights = weights_view(args->weights, args->conv.y.c, window_taps(window), bundle.x);
+    kernel.values_read = shape_values(in);
     jobs_launch(list, &kernel,
                 (const Define[]){TILE_DEFINES(best.tile, out, window),
                                  {"PAD_Y", reverse ? window.h - 1 - window.pad_h : window.pad_h},

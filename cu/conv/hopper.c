@@ -75,6 +75,7 @@ static bool plan_product(LaunchList *list, const ConvArgs *args, bool reverse) {
                         .channels = channels};
     kernel.pixels = im2col_view(args->in, in, walk, product_box_rows(jobs));
     kernel.weights = weights_view(args->weights, conv->y.c, taps, conv_bundle(conv).x);
+    kernel.values_read = smaller(shape_values(in), pixels * taps * in.c);
     product_launch(list, kernel, (const Define[]){WALK_DEFINES(walk, conv, pixels), {NULL, 0}});
     return true;
 }

@@ -88,6 +88,7 @@ static void forward_hopper(LaunchList *list, const PointwiseArgs *args) {
     JobKernel kernel = {SOURCE, "pointwise_forward", jobs, &args->pass.epilogue, .phases = 1, .channels = channels};
     kernel.pixels = x_view(args->pass.in, &args->prologue, conv, product_box_rows(jobs));
     kernel.weights = weights_view(args->pass.weights, conv->y.c, 1, conv->x.c);
+    kernel.values_read = shape_values(conv->x);
     int index = list->count;
     product_launch(list, kernel, POINTWISE_DEFINES(conv, &args->prologue));
     append_prologue(&list->items[index], &args->prologue);

@@ -19,6 +19,7 @@ static JobKernel job_kernel(const char *source, const char *entry, const GemmArg
     if (args->tail_k) kernel.tail = matrix_view(args->tail, args->m, args->tail_k, product_box_rows(jobs));
     kernel.weights =
         args->b_transposed ? weights_view(args->b, args->k, 1, args->n) : weights_view(args->b, args->n, 1, args->k);
+    kernel.values_read = (int64_t)args->m * args->k;
     return kernel;
 }
 

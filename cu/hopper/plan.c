@@ -53,12 +53,6 @@ Jobs jobs_spread(Jobs jobs, Target target, const Epilogue *epilogue, int64_t til
 
 int64_t jobs_staging_bytes(Jobs jobs) { return (int64_t)2 * jobs.width / jobs.parts * ROW_BYTES; }
 
-static double view_bytes(TensorView view) {
-    double bytes = view.rank ? sizeof(uint16_t) : 0;
-    for (int i = 0; i < view.rank; i++) bytes *= (double)view.sizes[i];
-    return bytes;
-}
-
 /* Whether each job reads whole rows that are whole pairs of chunks. */
 static bool reads_rows_in_pairs(TensorView view, Channels channels) {
     int64_t columns = (int64_t)view.sizes[0];
@@ -77,8 +71,8 @@ static int count_waves(Jobs jobs, double memory_clocks) {
 void jobs_launch(LaunchList *list, const JobKernel *kernel, const Define *defines) {
     Jobs jobs = kernel->jobs;
     TensorView pixels = kernel->pixels;
-    double memory_clocks = hopper_memory_clocks(list->target, view_bytes(pixels) + view_bytes(kernel->tail) +
-                                                                  epilogue_bytes(kernel->epilogue));
+    double memory_clocks =
+        hopper_memory_clocks(list->target, 2.0 * (double)kernel->values_read + epilogue_bytes(kernel->epilogue));
     pixels.fetches_two_chunks = memory_clocks > 1.25 * jobs.clocks && reads_rows_in_pairs(pixels, kernel->channels);
     int waves = count_waves(jobs, memory_clocks);
     int sum_rows = jobs.sums ? waves * (int)(jobs.blocks / jobs.columns) * (jobs.wide ? 4 : 8) : 0;

@@ -55,6 +55,7 @@ typedef struct {
     Channels channels;
     int64_t ring_bytes;
     TensorView pixels, weights, tail; /* the last only for GemmArgs.tail */
+    int64_t values_read;              /* of the pixels, each counted once */
     int epilogue_warps;               /* 0: the consumers run the epilogue */
 } JobKernel;
 

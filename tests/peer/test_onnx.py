@@ -183,7 +183,7 @@ class Moves(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = nn.functional.leaky_relu(self.stem(nn.functional.pad(x, (0, 1, 2, 1))), 0.2)
-        kept, changed = x.unflatten(1, (2, 6)).transpose(1, 2).flatten(1, 2).chunk(2, 1)
+        kept, changed = torch.unflatten(x, 1, (2, 6)).transpose(1, 2).flatten(1, 2).chunk(2, 1)
         x = torch.cat([kept - 0.5 * changed, self.branch(changed).tanh()], 1).flatten(2).transpose(1, 2)
         x = x * torch.sigmoid(1.702 * x)
         logits: Tensor = self.head((x * self.gate(x).sigmoid()).mean(1))
