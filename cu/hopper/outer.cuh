@@ -17,14 +17,16 @@ typedef Ring<STAGES, (CONSUMERS + SQUARES) * SQUARE_BYTES> SquareRing;
 static_assert(SquareRing::DATA_BYTES <= TILES_BYTES, "too many stages");
 static_assert(SPLITS <= STEPS, "every block needs pixels");
 
-// Neighbouring blocks are the two SMs of one TPC, and are fastest if they load the same data. With one tap they share
-// x, which is the wider tile. With several they share dy, and their tiles of x overlap.
+// Blocks that lie near each other on the chip are fastest if they load the same data. So pieces are numbered to share
+// the wider of the two tiles or, where neighbours are a cluster's splits, the narrower of the two matrices. With
+// several taps they share dy, and their tiles of x overlap.
 constexpr uint32_t PIECES_DOWN = (OUTPUTS - 1) / (CONSUMERS * CHUNK) + 1;
+constexpr bool SHARES_X = TAPS == 1 && (CLUSTER > 1 ? PIECES_DOWN >= PIECES_ACROSS : SQUARES >= CONSUMERS);
 INLINE uint32_t first_k() {
-    return (TAPS == 1 ? this_piece() % PIECES_DOWN : this_piece() / PIECES_ACROSS) * CONSUMERS * CHUNK;
+    return (SHARES_X ? this_piece() % PIECES_DOWN : this_piece() / PIECES_ACROSS) * CONSUMERS * CHUNK;
 }
 INLINE uint32_t first_square() {
-    return (TAPS == 1 ? this_piece() / PIECES_DOWN : this_piece() % PIECES_ACROSS) * SQUARES;
+    return (SHARES_X ? this_piece() / PIECES_DOWN : this_piece() % PIECES_ACROSS) * SQUARES;
 }
 
 // Squares past the last are not loaded. What the tensor cores make of the stale buffer is not stored.

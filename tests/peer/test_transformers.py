@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from statistics import fmean
 from typing import Any
 
 import pytest
@@ -93,17 +94,23 @@ def test_gradients(ringtrain: Ringtrain, make: Callable[[], Any], workers: int, 
     assert got.final_loss == pytest.approx(want.final_loss, rel=1e-4)
 
 
-@pytest.mark.parametrize("make", SMALL)
-def test_bf16_gradients(ringtrain: Ringtrain, make: Callable[[], Any]) -> None:
-    """As close to fp32 as autocast's, within a factor of 2. One label keeps the samples' gradients from cancelling."""
-    network = make()
+def bf16_errors(ringtrain: Ringtrain, network: Any) -> tuple[dict[str, float], dict[str, float]]:
+    """Ours and autocast's, against fp32. One label keeps the samples' gradients from cancelling."""
     samples = Samples.draw(16, input_shape(network.text), CLASSES)
     samples.labels[samples.labels != CLASSES - 1] = 0
     start, recipe, device = state_of(network), Recipe(batch_size=16, steps=1, lr=16), ringtrain.torch_device
     exact = reference.train(network, samples, recipe, dtype=torch.float32, device=device)
     autocast = reference.train(network, samples, recipe, dtype=torch.bfloat16, device=device)
     got = ringtrain.train(network, samples, recipe, flags=["--precision", "bf16"])
-    ours, theirs = errors(start, got.state, exact.state), errors(start, autocast.state, exact.state)
+    return errors(start, got.state, exact.state), errors(start, autocast.state, exact.state)
+
+
+@pytest.mark.parametrize("make", SMALL)
+def test_bf16_gradients(ringtrain: Ringtrain, make: Callable[[], Any]) -> None:
+    """Each tensor is as close to fp32 as autocast's, within a factor of 2. Some have six values, whose error varies
+    several times over from one draw of weights and images to the next. So each side's is the mean of eight draws."""
+    sides = zip(*(bf16_errors(ringtrain, make()) for _ in range(8)), strict=True)
+    ours, theirs = ({name: fmean(draw[name] for draw in side) for name in side[0]} for side in sides)
     ratios = sorted(ours[name] / theirs[name] for name in ours)
     print(f"error over autocast's: median {ratios[len(ratios) // 2]:.2f}, largest {ratios[-1]:.2f}")
     assert_within(ours, {name: 2 * error for name, error in theirs.items()})
