@@ -1,8 +1,8 @@
 // How blocks share a weight gradient, which is split-K. SPLITS blocks take turns at the pixels for each piece of it.
 //
-// Writing their fp32 copies of a piece, and reading them back to add them, can take a fifth as long as making them. So
-// the two blocks of a cluster first add theirs through shared memory. `partials` is one [OUTPUTS][TAPS][INPUTS] array
-// for each cluster of a piece, and add_rows adds those in order.
+// Writing their fp32 copies of a piece, and reading them back to add them, can take a fifth as long as making them.
+// `partials` is one [OUTPUTS][TAPS][INPUTS] array for each copy, and add_rows adds those in order. Two splits can
+// instead be a cluster, and add theirs through shared memory.
 #pragma once
 
 #include "cu/hopper/operands.cuh"
