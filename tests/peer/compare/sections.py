@@ -189,6 +189,12 @@ SECTIONS: dict[str, list[Comparison]] = {
         Steps("convnext_tiny", 100, compiled=True, optimizer="adamw", side=160, eager=False),
         Steps("efficientnet_b0", 50, compiled=True, side=288, eager=False),
     ],
+    "more-sizes": [
+        Steps("mobilenetv3_large_100", 100, compiled=True, side=160, eager=False),
+        Steps("resnext50_32x4d", 50, compiled=True, side=288, eager=False),
+        Steps("densenet121", 100, compiled=True, side=160, eager=False),
+        Steps("vit_base_patch16_224", 100, compiled=True, optimizer="adamw", side=160, eager=False),
+    ],
     "jpeg": [Decoding(256, 2048)],
     "gemm": [
         Kernels("gemm", "--shape 4096x4096x4096,8192x8192x8192"),
