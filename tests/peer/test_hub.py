@@ -12,7 +12,7 @@ import timm
 import torch
 import transformers
 from binary import Ringtrain
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from PIL import Image
 from samples import Samples
 from test_onnx import enliven
@@ -22,8 +22,11 @@ PUBLISHED = [pytest.mark.network, pytest.mark.slow]
 
 
 def download(name: str) -> Path:
+    """The files that the README names."""
+    files = ["config.json", "model.safetensors", *([] if name.startswith("timm/") else ["preprocessor_config.json"])]
     try:
-        return Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
+        paths = [hf_hub_download(name, file) for file in files]
+        return Path(paths[0]).parent
     except Exception as error:
         if os.environ.get("CI"):
             raise
