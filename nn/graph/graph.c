@@ -254,7 +254,8 @@ Prologue bound_prologue(const Binding *binding, const Op *op, int port) {
 }
 
 static Instruction bound_instruction(const Binding *binding, const OpInstruction *instruction) {
-    bool needs_step = instruction->opcode == OPCODE_DROPOUT || instruction->zeroes_filler;
+    bool needs_step = instruction->opcode == OPCODE_DROPOUT || instruction->opcode == OPCODE_ZERO_FILLER ||
+                      instruction->zeroes_filler;
     return (Instruction){.opcode = (uint8_t)instruction->opcode,
                          .function = (uint8_t)instruction->function,
                          .broadcast = (uint8_t)instruction->broadcast,

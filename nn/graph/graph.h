@@ -49,7 +49,7 @@ typedef struct {
     uint32_t key;
     float constant;
     TensorId operand, affine;
-    bool zeroes_filler; /* its `affine` does, or it is OPCODE_ZERO_FILLER */
+    bool zeroes_filler; /* its `affine` does */
 } OpInstruction;
 
 typedef struct {

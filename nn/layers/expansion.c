@@ -163,6 +163,6 @@ void expansion_add_gradients(Graph *graph, const Expansion *expansion, TensorId 
              .inputs = {[DX_G] = g, [DX_X] = x, [DX_WEIGHTS] = weights.outputs[OUT_DX_WEIGHTS]},
              .attributes = expansion->conv,
              .epilogue.bias = weights.outputs[OUT_BIAS]};
-    OpInstruction zero = {.opcode = OPCODE_ZERO_FILLER, .zeroes_filler = true}; /* the bias must not reach filler */
+    OpInstruction zero = {.opcode = OPCODE_ZERO_FILLER}; /* the bias must not reach filler */
     graph_add_gradient(graph, x, graph_apply(graph, graph_make(graph, dx, graph_image(graph, x)), zero));
 }
