@@ -47,6 +47,7 @@ typedef struct {
     TransportChoice transport;
     Ordering ordering;
     bool overlapped;     /* the collectives will run beside other kernels */
+    bool silent;         /* another communicator of the run warns of faulty mappings */
     Precision precision; /* of the buffers that are summed */
     size_t piece_bytes;  /* the most that one copy moves. 0: the default */
 
@@ -68,6 +69,10 @@ Communicator *communicator_create(const DeviceSet *devices, const CommunicatorSp
 
 /* Waits for the ranks' streams, so call it while the buffers still exist. */
 void communicator_free(Communicator *communicator);
+
+/* The bytes a second that a buffer of `bytes` is all-gathered at, on a communicator that lasts only for this call. The
+ * same in every process. */
+bool all_gather_rate(const DeviceSet *devices, CommunicatorSpec spec, size_t bytes, double *rate, Error *error);
 
 /* Declares that data[0], data[1] ... are the same array on each rank, as an NCCL window does. Kernels can reach only
  * buffers that lie in a window, at the same offset on every rank. Others travel by copies. */

@@ -41,7 +41,7 @@ static bool connect_groups(Communicator *communicator, const CommunicatorSpec *s
     Group *world = communicator->world = group_create_world(devices, piece_bytes_for(devices, spec), sizes);
     if (by_host.ring_bytes || by_host.star_bytes) communicator->hosts = hosts_lay_out(world, by_host);
     for (Group *group = world; group; group = group->next)
-        if (!group_connect(group, spec->transport, is_in_line(spec), error)) return false;
+        if (!group_connect(group, spec, is_in_line(spec), error)) return false;
     if (gathered_bytes(spec)) communicator->staged_gather = staged_gather_create(world);
     return true;
 }

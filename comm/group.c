@@ -71,12 +71,12 @@ Group *group_add(Group *world, const Device *const *members, int count, GroupSiz
 }
 
 /* The ring and the two directions of the star are never busy together, so each is timed on its own. */
-bool group_connect(Group *group, TransportChoice choice, int channel, Error *error) {
+bool group_connect(Group *group, const CommunicatorSpec *spec, int channel, Error *error) {
     for (Pipe *pipe = group->pipes; pipe < group_pipes_end(group); pipe++) pipe->channel = channel;
     Mappings mappings = {0};
-    routes_map(choice, group->pipes, PIPES_PER_RANK * group->size, &mappings);
+    routes_map(spec, group->pipes, PIPES_PER_RANK * group->size, &mappings);
     for (Pipe *pipes = group->pipes; pipes < group_pipes_end(group); pipes += group->size)
-        if (!routes_choose(group->devices, choice, &mappings, pipes, group->size, error)) return false;
+        if (!routes_choose(group->devices, spec->transport, &mappings, pipes, group->size, error)) return false;
     return pipes_open(group->devices, group->pipes, PIPES_PER_RANK * group->size, error);
 }
 

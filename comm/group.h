@@ -27,7 +27,7 @@ typedef struct Group {
 /* A group is laid out and then connected, from the main thread, while no worker runs. */
 Group *group_create_world(const DeviceSet *devices, size_t piece_bytes, GroupSizes sizes);
 Group *group_add(Group *world, const Device *const *members, int count, GroupSizes sizes);
-bool group_connect(Group *group, TransportChoice choice, int channel, Error *error);
+bool group_connect(Group *group, const CommunicatorSpec *spec, int channel, Error *error);
 
 /* The world, and the groups that were added to it. */
 void groups_free(Group *world);

@@ -1,8 +1,11 @@
-/* Kernels or copies? Kernels spare the host, and win wherever latency counts. But they use every pair of GPUs, where
- * the ring uses only neighbours, and loads through a PCIe mapping can be far slower than a copy engine. Both give the
- * same bits, so each size is timed both ways. */
+/* Timing collectives, for choices that do not change their bits.
+ *
+ * Kernels or copies? Kernels spare the host, and win wherever latency counts. But they use every pair of GPUs, where
+ * the ring uses only neighbours, and loads through a PCIe mapping can be far slower than a copy engine. So each size is
+ * timed both ways. */
 #include "comm/communicator.h"
 
+#include "comm/ranks/roster.h"
 #include "runtime/stream.h"
 
 #include <math.h>
@@ -14,11 +17,34 @@ static const double COPIES_MARGIN = 1.05;
 
 typedef struct {
     Communicator *communicator;
-    Arena arenas[MAX_PEERS];
+    Arena arenas[MAX_DEVICES];
     Collective collective;
     size_t bytes;
-    double seconds[MAX_PEERS];
+    double seconds[MAX_DEVICES];
 } Trial;
+
+/* Gives each own rank a buffer, in a window. It is to be closed even if this fails. */
+static bool open_trial(Trial *trial, size_t bytes, Error *error) {
+    const DeviceSet *devices = trial->communicator->devices;
+    void *arrays[MAX_DEVICES] = {0};
+    for (int rank = devices_own(devices).first; rank < devices_own(devices).end; rank++) {
+        device_enter(&devices->items[rank]);
+        arena_take(&trial->arenas[rank], bytes);
+        if (!arena_commit(&trial->arenas[rank], error)) return false;
+        arrays[rank] = trial->arenas[rank].base;
+    }
+    communicator_register(trial->communicator, arrays, bytes);
+    return true;
+}
+
+static void close_trial(Trial *trial) {
+    const DeviceSet *devices = trial->communicator->devices;
+    communicator_unregister_all(trial->communicator);
+    for (int rank = devices_own(devices).first; rank < devices_own(devices).end; rank++) {
+        device_enter(&devices->items[rank]);
+        arena_release(&trial->arenas[rank]);
+    }
+}
 
 static void time_on_rank(const Device *device, void *shared) {
     Trial *trial = shared;
@@ -31,17 +57,14 @@ static void time_on_rank(const Device *device, void *shared) {
     CU(cuEventRecord(start, me->stream));
     for (int i = 0; i < TIMED_RUNS; i++) collective_run(me, trial->collective, buffer);
     CU(cuEventRecord(stop, me->stream));
-    trial->seconds[me->index] = event_seconds(start, stop);
+    trial->seconds[me->index] = event_seconds(start, stop) / TIMED_RUNS;
     CU(cuEventDestroy(start));
     CU(cuEventDestroy(stop));
 }
 
 static double time_trial(Trial *trial) {
     devices_run(trial->communicator->devices, time_on_rank, trial);
-    double slowest = 0;
-    for (int rank = 0; rank < trial->communicator->devices->count; rank++)
-        slowest = fmax(slowest, trial->seconds[rank]);
-    return slowest;
+    return roster_largest(trial->communicator->devices, trial->seconds);
 }
 
 static void time_sizes(Trial *trial, Collective collective, size_t largest_bytes) {
@@ -87,24 +110,21 @@ bool choose_orderings(Communicator *communicator, const CommunicatorSpec *spec, 
     int64_t most_bytes = (int64_t)(SMALLEST_CLASS_BYTES * pow(CLASS_RATIO, SIZE_CLASSES - 1));
     size_t bytes = (size_t)smaller(most_bytes, larger(two_shot_bytes, (int64_t)largest[ALL_REDUCE_ONE_SHOT]));
 
-    const DeviceSet *devices = communicator->devices;
     Trial trial = {.communicator = communicator};
-    void *arrays[MAX_PEERS] = {0};
-    bool allocated = true;
-    for (int rank = 0; allocated && rank < devices->count; rank++) {
-        device_enter(&devices->items[rank]);
-        arena_take(&trial.arenas[rank], bytes);
-        allocated = arena_commit(&trial.arenas[rank], error);
-        arrays[rank] = trial.arenas[rank].base;
-    }
-    if (allocated) {
-        mesh_register(communicator->mesh, arrays, bytes);
-        time_collectives(&trial, (size_t)two_shot_bytes, largest[ALL_REDUCE_ONE_SHOT]);
-        mesh_unregister_all(communicator->mesh);
-    }
-    for (int rank = 0; rank < devices->count; rank++) {
-        device_enter(&devices->items[rank]);
-        arena_release(&trial.arenas[rank]);
-    }
-    return allocated;
+    bool opened = open_trial(&trial, bytes, error);
+    if (opened) time_collectives(&trial, (size_t)two_shot_bytes, largest[ALL_REDUCE_ONE_SHOT]);
+    close_trial(&trial);
+    return opened;
+}
+
+bool all_gather_rate(const DeviceSet *devices, CommunicatorSpec spec, size_t bytes, double *rate, Error *error) {
+    spec.silent = true;
+    communicator_expect(&spec, ALL_GATHER, bytes);
+    Trial trial = {communicator_create(devices, &spec, error), .collective = ALL_GATHER, .bytes = bytes};
+    if (!trial.communicator) return false;
+    bool opened = open_trial(&trial, bytes, error);
+    if (opened) *rate = (double)bytes / time_trial(&trial);
+    close_trial(&trial);
+    communicator_free(trial.communicator);
+    return opened;
 }

@@ -177,19 +177,22 @@ static void place_all(ParameterTable *table) {
     place_slots(table, -1, true);
 }
 
-/* SYNC_AUTO takes whichever sends least. All are exact, and differ only in the order of their sums. Clipping needs the
- * norm of the whole gradient, and Muon whole matrices, which no worker has under a sharded update. */
+bool parameters_can_shard(const ParameterTable *table) {
+    return table->recipe.clip_norm == 0 && !table->recipe.optimizer.muon;
+}
+
+/* SYNC_AUTO takes whichever sends least. All are exact, and differ only in the order of their sums. */
 static void choose_scheme(const ParameterTable *table, Sync sync, Bucket *bucket) {
     Workers workers = table->workers;
     bucket->all_reduce = all_reduce_for(workers.count, workers.span_hosts, (size_t)bucket->count * sizeof(float));
     if (sync != SYNC_AUTO && !workers.span_hosts) bucket->all_reduce = ALL_REDUCE_RING;
 
-    bool divisible = table->recipe.clip_norm == 0 && !table->recipe.optimizer.muon;
     if (table->local) bucket->scheme = SCHEME_LOCAL;
     else if (bucket->factored) bucket->scheme = SCHEME_FACTORS;
     else if (sync == SYNC_CHIEF) bucket->scheme = SCHEME_CHIEF;
-    else if (bucket->all_reduce == ALL_REDUCE_TWO_SHOT && divisible) bucket->scheme = SCHEME_SHARDED;
+    else if (bucket->all_reduce == ALL_REDUCE_TWO_SHOT && parameters_can_shard(table)) bucket->scheme = SCHEME_SHARDED;
     else bucket->scheme = SCHEME_ALL_REDUCE;
+    if (bucket->scheme == SCHEME_SHARDED) bucket->sharded = bucket->count;
 }
 
 static ParameterTable with_slots(ParameterTable table) {
@@ -245,6 +248,7 @@ const char *bucket_scheme_name(const ParameterTable *table, const Bucket *bucket
                                               [ALL_REDUCE_TWO_SHOT] = "two shots",
                                               [ALL_REDUCE_ONE_SHOT] = "one hop",
                                               [ALL_REDUCE_HOSTS] = "rings within and between hosts"};
+    if (bucket->scheme == SCHEME_FACTORS && bucket->sharded) return "sharded factors";
     if (bucket->scheme == SCHEME_CHIEF && table->workers.span_hosts) return "chiefs within and between hosts";
     return bucket->scheme == SCHEME_ALL_REDUCE ? all_reduces[bucket->all_reduce] : schemes[bucket->scheme];
 }

@@ -33,6 +33,10 @@ typedef struct {
     bool factored;     /* one linear layer's weights, whose gradient, dy^T x, need never be stored */
     Scheme scheme;
     Collective all_reduce; /* of SCHEME_ALL_REDUCE */
+
+    /* Of its first `sharded` values, each worker updates only its own chunk. That is all of SCHEME_SHARDED, and as many
+     * rows of SCHEME_FACTORS as nn/train/sharding.c finds time for. */
+    int64_t sharded;
 } Bucket;
 
 /* What the optimizer treats parameters differently by, like PyTorch's parameter groups. */
@@ -77,6 +81,9 @@ bool parameters_check_frozen(const Model *model, const Recipe *recipe, Error *er
 /* A pure function, so that the order of sums never depends on timing. Borrows the model. */
 ParameterTable parameters_plan(const Model *model, const Recipe *recipe, const ExchangeOptions *exchange,
                                Workers workers);
+
+/* Whether workers may share the update. Clipping needs the norm of the whole gradient, and Muon whole matrices. */
+bool parameters_can_shard(const ParameterTable *table);
 
 /* For weights that are only read. */
 ParameterTable parameters_plan_untrained(const Model *model);

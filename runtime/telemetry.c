@@ -8,6 +8,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 struct Sampler {
     CardLog *logs;
@@ -20,13 +21,35 @@ struct Sampler {
 };
 
 static const Telemetry UNKNOWN = {
-    .celsius = NAN, .clock_mhz = NAN, .top_clock_mhz = NAN, .watts = NAN, .limit_watts = NAN};
+    .celsius = NAN, .clock_mhz = NAN, .top_clock_mhz = NAN, .watts = NAN, .limit_watts = NAN, .peak_flops = NAN};
 
 Telemetry telemetry_read(CUdevice card) {
     Telemetry reading = UNKNOWN;
     if (provider->read_telemetry) provider->read_telemetry(card, &reading);
     reading.seconds = provider->now();
     return reading;
+}
+
+/* Dense, with sums in fp32, from NVIDIA's architecture papers. GeForce cards have half of that in bf16. */
+static double flops_per_sm_and_clock(const Device *device, Precision precision) {
+    static const struct {
+        int architecture;
+        double fp32, bf16;
+    } rates[] = {{50, 256, NAN},  {52, 256, NAN},  {60, 128, NAN},   {61, 256, NAN},
+                 {70, 128, NAN},  {75, 128, NAN},  {80, 128, 2048},  {86, 256, 1024},
+                 {89, 256, 1024}, {90, 256, 4096}, {100, 256, 8192}, {120, 256, 1024}};
+    for (int i = 0; i < COUNT_OF(rates); i++) {
+        if (rates[i].architecture != device->architecture) continue;
+        if (!tier_serves(TIER_MMA, device->target, precision)) return rates[i].fp32;
+        return strstr(device->name, "GeForce") ? rates[i].bf16 / 2 : rates[i].bf16;
+    }
+    return NAN;
+}
+
+double device_peak_flops(const Device *device, Precision precision) {
+    Telemetry reading = telemetry_read(device->card);
+    if (!isnan(reading.peak_flops)) return reading.peak_flops;
+    return flops_per_sm_and_clock(device, precision) * device->target.sm_count * reading.top_clock_mhz * 1e6;
 }
 
 ThrottleNames throttle_names(unsigned throttle) {

@@ -16,12 +16,16 @@ enum {
 struct Telemetry {
     double seconds; /* on the provider's clock */
     double celsius, clock_mhz, top_clock_mhz, watts, limit_watts;
+    double peak_flops; /* of a card that has no data sheet */
     bool throttle_known;
     unsigned throttle; /* THROTTLE_ flags */
     int link_generation, link_width;
 };
 
 Telemetry telemetry_read(CUdevice card);
+
+/* The data sheet's rate for the device's SMs at their highest clock, which no kernel reaches. NAN if it is unknown. */
+double device_peak_flops(const Device *device, Precision precision);
 
 /* Such as "power cap, thermal"; empty for none. */
 typedef struct {

@@ -13,9 +13,9 @@ static const char *const FAULTS[MAPPING_KINDS] = {
     [MAPPING_UNVERIFIED] = "could not be verified",
 };
 
-static Mapping enable(const Edge *edge) {
+static Mapping enable(const Edge *edge, bool silent) {
     Mapping verdict = device_mapping(edge->from, edge->to);
-    if (FAULTS[verdict])
+    if (FAULTS[verdict] && !silent)
         warning("peer copies from worker %d (GPU %s) to worker %d (GPU %s) %s; going through the host instead",
                 edge->from->index, edge->from->pci_address, edge->to->index, edge->to->pci_address, FAULTS[verdict]);
     if (verdict != MAPPING_WORKS) return verdict;
@@ -23,10 +23,11 @@ static Mapping enable(const Edge *edge) {
     return device_map_peer(edge->from, edge->to) ? MAPPING_WORKS : MAPPING_NONE;
 }
 
-void routes_map(TransportChoice choice, const Pipe *pipes, int count, Mappings *mappings) {
-    for (const Pipe *pipe = pipes; choice != TRANSPORT_HOST && pipe < pipes + count; pipe++) {
+void routes_map(const CommunicatorSpec *spec, const Pipe *pipes, int count, Mappings *mappings) {
+    for (const Pipe *pipe = pipes; spec->transport != TRANSPORT_HOST && pipe < pipes + count; pipe++) {
         Mapping *mapping = &mappings->between[pipe->edge.from->index][pipe->edge.to->index];
-        if (pipe->slot_bytes && edge_is_own(&pipe->edge) && *mapping == MAPPING_NONE) *mapping = enable(&pipe->edge);
+        if (pipe->slot_bytes && edge_is_own(&pipe->edge) && *mapping == MAPPING_NONE)
+            *mapping = enable(&pipe->edge, spec->silent);
     }
 }
 

@@ -11,7 +11,7 @@ typedef struct {
 
 /* Enables the peer mappings along the pipes that are needed, each only once it has passed the probe, and warns of
  * those that fail. Under TRANSPORT_HOST it enables none. */
-void routes_map(TransportChoice choice, const Pipe *pipes, int count, Mappings *mappings);
+void routes_map(const CommunicatorSpec *spec, const Pipe *pipes, int count, Mappings *mappings);
 
 /* Sets the transports of closed pipes that will be busy together. TRANSPORT_AUTO times both where it has a choice. */
 bool routes_choose(const DeviceSet *devices, TransportChoice choice, const Mappings *mappings, Pipe *pipes, int count,

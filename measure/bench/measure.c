@@ -200,22 +200,6 @@ static void copy_half(const void *context, CUstream stream) {
     CU(cuMemcpyDtoDAsync(address_of(arena->base + half), address_of(arena->base), half, stream));
 }
 
-/* Dense, with sums in fp32, from NVIDIA's architecture papers. GeForce cards have half of that in bf16. */
-static double flops_per_sm_and_clock(const Device *device, Precision precision) {
-    static const struct {
-        int architecture;
-        double fp32, bf16;
-    } rates[] = {{50, 256, NAN},  {52, 256, NAN},  {60, 128, NAN},   {61, 256, NAN},
-                 {70, 128, NAN},  {75, 128, NAN},  {80, 128, 2048},  {86, 256, 1024},
-                 {89, 256, 1024}, {90, 256, 4096}, {100, 256, 8192}, {120, 256, 1024}};
-    for (int i = 0; device->target.tier != TIER_CPU && i < COUNT_OF(rates); i++) {
-        if (rates[i].architecture != device->architecture) continue;
-        if (!tier_serves(TIER_MMA, device->target, precision)) return rates[i].fp32;
-        return strstr(device->name, "GeForce") ? rates[i].bf16 / 2 : rates[i].bf16;
-    }
-    return NAN;
-}
-
 bool measure_ceiling(const Device *device, Precision precision, Ceiling *ceiling, Error *error) {
     Arena arena = {0};
     arena_take(&arena, (size_t)smaller(4 * rotation_bytes(device), (int64_t)arena_room_bytes() / 2));
@@ -223,8 +207,7 @@ bool measure_ceiling(const Device *device, Precision precision, Ceiling *ceiling
     CUstream stream = stream_create(false);
     ceiling->copy_bytes_per_second =
         (double)arena.capacity_bytes / median_ms((Repeatable){copy_half, &arena, stream}, 0.05) * 1000;
-    ceiling->flops_per_second = flops_per_sm_and_clock(device, precision) * device->target.sm_count *
-                                telemetry_read(device->card).top_clock_mhz * 1e6;
+    ceiling->flops_per_second = device->target.tier == TIER_CPU ? NAN : device_peak_flops(device, precision);
     CU(cuStreamDestroy(stream));
     arena_release(&arena);
     return true;

@@ -15,8 +15,12 @@
  *
  * A linear layer's weight gradient is a product, dy^T x, and for a wide layer the factors are far smaller than it.
  * VGG16's first has 411 MB of gradient from 3.7 MB of factors at batch 64. So workers exchange the factors, and each
- * multiplies them as if it had run the whole batch. */
+ * multiplies them as if it had run the whole batch. That repeats the whole update on every worker. So where the links
+ * have time to spare, some of the layer's rows are sharded: a worker forms and updates only its chunk of them at once,
+ * and the new weights are all-gathered beside the rest of the backward pass. A weight's sum is the same whoever forms
+ * it. */
 #include "base/heap.h"
+#include "cu/channels.h"
 #include "cu/collective.h"
 #include "nn/graph/optimizer.h"
 #include "nn/graph/plan.h"
@@ -89,21 +93,34 @@ void graph_sum_whole_batch(Graph *graph, TensorId x, TensorId sums, TensorId pro
 static const Bucket *current_bucket(const Graph *graph) { return &graph->parameters->buckets[graph->bucket]; }
 static bool clips(const Graph *graph) { return graph->parameters->recipe.clip_norm > 0; }
 
-/* The copy of the bucket's weights that kernels read. */
-static TensorId compute_weights(Graph *graph) {
+/* The bucket's first `count` weights, in the copy that kernels read. */
+static TensorId compute_weights(Graph *graph, int64_t count) {
     const Bucket *bucket = current_bucket(graph);
     TensorId array = graph->rounded && !bucket->read_as_fp32 ? graph->rounded : graph->state[ARRAY_WEIGHTS];
-    return graph_view(graph, array, bucket->first, bucket->count);
+    return graph_view(graph, array, bucket->first, count);
 }
 
-static void update_whole_bucket(Graph *graph, TensorId clip) {
-    add_update(graph, graph->bucket, 0, current_bucket(graph)->count, clip);
+/* Some values of a bucket. */
+typedef struct {
+    int64_t first, end;
+} Values;
+
+static Values unsharded_values(const Graph *graph) {
+    return (Values){current_bucket(graph)->sharded, current_bucket(graph)->count};
 }
 
-static void update_own_chunk(Graph *graph) {
-    int64_t count = current_bucket(graph)->count;
+static Values own_chunk(const Graph *graph) {
+    int64_t count = current_bucket(graph)->sharded;
     int rank = graph->spec.rank, workers = graph->parameters->workers.count;
-    add_update(graph, graph->bucket, part_start(count, rank, workers), part_start(count, rank + 1, workers), 0);
+    return (Values){part_start(count, rank, workers), part_start(count, rank + 1, workers)};
+}
+
+static void update(Graph *graph, Values values, TensorId clip) {
+    add_update(graph, graph->bucket, values.first, values.end, clip);
+}
+
+static void gather_weights(Graph *graph) {
+    add_collective(graph, ALL_GATHER, compute_weights(graph, current_bucket(graph)->sharded));
 }
 
 /* Muon's matrices are in the pool, which only the compute stream may use. */
@@ -113,8 +130,8 @@ static bool chief_updates_at_once(const Graph *graph) {
 
 static void update_on_chief(Graph *graph, TensorId clip) {
     graph->stream = graph->parameters->recipe.optimizer.muon ? STREAM_COMPUTE : STREAM_COMMUNICATION;
-    if (graph->spec.rank == CHIEF) update_whole_bucket(graph, clip);
-    add_collective(graph, BROADCAST_FROM_CHIEF, compute_weights(graph));
+    if (graph->spec.rank == CHIEF) update(graph, unsharded_values(graph), clip);
+    add_collective(graph, BROADCAST_FROM_CHIEF, compute_weights(graph, current_bucket(graph)->count));
 }
 
 /* Copies this worker's rows of a factor into their place among all workers'. Rows that a worker lacks stay zero. */
@@ -136,6 +153,48 @@ static void gather_factors(Graph *graph, Op *product) {
     for (int port = 0; port < 2; port++) add_collective(graph, ALL_GATHER, product->inputs[port]);
 }
 
+/* Its attribute is the first channel. */
+static void lower_channels(LaunchList *list, const Binding *binding, const Op *op) {
+    ChannelRange range = {bound(binding, op->inputs[0]), graph_shape(binding->graph, op->inputs[0]).c,
+                          *(const int32_t *)op->attributes, op->epilogue.shape.c};
+    join_launch(list, &(JoinArgs){.ranges = {range}, .epilogue = bound_epilogue(binding, op)});
+}
+
+static const OpType channels_op = {"channels", .inputs = {"dy"}, .lower = lower_channels};
+
+static TensorId take_channels(Graph *graph, TensorId dy, int32_t first, int32_t end) {
+    Shape shape = graph_shape(graph, dy);
+    shape.c = end - first;
+    TensorId part = graph_lasting_array(graph, graph->tensors[dy].dtype, shape_values(shape));
+    graph->tensors[part].image = (ImageShape){.c = shape.c, .h = 1, .w = 1};
+    graph->tensors[part].shape = shape;
+    graph_append(graph, (Op){.type = &channels_op,
+                             .inputs = {dy},
+                             .attributes = graph_keep(graph, &first, sizeof first),
+                             .epilogue.shape = shape,
+                             .result = part});
+    return part;
+}
+
+/* Forms whole rows of the bucket's gradient. Each row comes from all of x and from one channel of dy. */
+static void multiply_factors(Graph *graph, Op product, Values rows) {
+    int64_t count = current_bucket(graph)->count, pitch = count / graph_shape(graph, product.inputs[1]).c;
+    if (rows.first == rows.end) return;
+    if (rows.end - rows.first < count) {
+        product.inputs[1] =
+            take_channels(graph, product.inputs[1], (int32_t)(rows.first / pitch), (int32_t)(rows.end / pitch));
+        product.outputs[0] = graph_array(graph, DTYPE_F32, rows.end - rows.first);
+    }
+    graph->bucket_gradients[graph->bucket] = product.outputs[0];
+    graph_append(graph, product);
+}
+
+static void update_sharded_rows(Graph *graph, Op product) {
+    multiply_factors(graph, product, own_chunk(graph));
+    update(graph, own_chunk(graph), 0);
+    gather_weights(graph);
+}
+
 /* Clipping holds every update back until the norm of all buckets is known. */
 static void start_bucket(Graph *graph, Op *product) {
     const Bucket *bucket = current_bucket(graph);
@@ -144,18 +203,21 @@ static void start_bucket(Graph *graph, Op *product) {
     TensorId gradient = graph->bucket_gradients[graph->bucket];
     switch (bucket->scheme) {
     case SCHEME_LOCAL: /* the sooner a factored bucket is updated, the sooner its factors' memory is free */
-        if (bucket->factored && !clips(graph)) update_whole_bucket(graph, 0);
+        if (bucket->factored && !clips(graph)) update(graph, unsharded_values(graph), 0);
         break;
     case SCHEME_ALL_REDUCE: add_collective(graph, bucket->all_reduce, gradient); break;
     case SCHEME_SHARDED:
         add_collective(graph, REDUCE_SCATTER, gradient);
-        update_own_chunk(graph);
+        update(graph, own_chunk(graph), 0);
         break;
     case SCHEME_CHIEF:
         add_collective(graph, REDUCE_TO_CHIEF, gradient);
         if (chief_updates_at_once(graph)) update_on_chief(graph, 0);
         break;
-    case SCHEME_FACTORS: gather_factors(graph, product); break;
+    case SCHEME_FACTORS:
+        gather_factors(graph, product);
+        if (bucket->sharded) update_sharded_rows(graph, *product);
+        break;
     }
 }
 
@@ -164,10 +226,10 @@ static void finish_bucket(Graph *graph, TensorId clip) {
     graph->stream = STREAM_COMPUTE;
     switch (bucket->scheme) {
     case SCHEME_LOCAL:
-        if (!bucket->factored || clips(graph)) update_whole_bucket(graph, clip);
+        if (!bucket->factored || clips(graph)) update(graph, unsharded_values(graph), clip);
         break;
     case SCHEME_ALL_REDUCE:
-    case SCHEME_FACTORS: update_whole_bucket(graph, clip); break;
+    case SCHEME_FACTORS: update(graph, unsharded_values(graph), clip); break;
     case SCHEME_CHIEF:
         if (!chief_updates_at_once(graph)) update_on_chief(graph, clip);
         break;
@@ -215,13 +277,13 @@ static void start_buckets(Graph *graph, Op *products) {
 /* In the order in which the next forward pass needs them. */
 static void gather_sharded_weights(Graph *graph) {
     for (graph->bucket = graph->parameters->bucket_count - 1; graph->bucket >= 0; graph->bucket--)
-        if (current_bucket(graph)->scheme == SCHEME_SHARDED) add_collective(graph, ALL_GATHER, compute_weights(graph));
+        if (current_bucket(graph)->scheme == SCHEME_SHARDED) gather_weights(graph);
 }
 
-static void multiply_gathered_factors(Graph *graph, const Op *products) {
+static void multiply_unsharded_rows(Graph *graph, const Op *products) {
     graph->stream = STREAM_COMPUTE;
     for (graph->bucket = 0; graph->bucket < graph->parameters->bucket_count; graph->bucket++)
-        if (products[graph->bucket].type) graph_append(graph, products[graph->bucket]);
+        if (products[graph->bucket].type) multiply_factors(graph, products[graph->bucket], unsharded_values(graph));
 }
 
 /* The norm is taken where the summed gradient is: under SCHEME_CHIEF only on the chief, behind its collectives. */
@@ -239,7 +301,7 @@ void add_exchange_and_update(Graph *graph) {
 
     start_buckets(graph, products);
     gather_sharded_weights(graph);
-    multiply_gathered_factors(graph, products);
+    multiply_unsharded_rows(graph, products);
     TensorId clip = clips(graph) ? clip_gradients(graph) : 0;
     for (graph->bucket = 0; graph->bucket < buckets; graph->bucket++) finish_bucket(graph, clip);
 

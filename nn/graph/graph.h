@@ -133,7 +133,8 @@ struct OpType {
     bool no_epilogue;  /* its kernel stores the result as it is */
     bool takes_maxima; /* its result is maxima of its first input, so ReLU may as well come after it as before */
 
-    /* Of a weight gradient that is a product of its two inputs, row by row: the same product ending in the update. */
+    /* Of a weight gradient that is a product of its inputs x and dy, row by row: the same product ending in the update.
+     */
     const OpType *with_update;
 };
 

@@ -7,9 +7,9 @@ Buffer collective_buffer(const Net *net, const Op *op) {
     return buffer_of(bound(&binding, op->outputs[0]), tensor->count, dtype_bytes(tensor->dtype));
 }
 
-bool bucket_is_spread_by(const Bucket *bucket, Collective *collective) {
+int64_t bucket_spread_values(const Bucket *bucket, Collective *collective) {
     *collective = bucket->scheme == SCHEME_CHIEF ? BROADCAST_FROM_CHIEF : ALL_GATHER;
-    return bucket->scheme == SCHEME_CHIEF || bucket->scheme == SCHEME_SHARDED;
+    return bucket->scheme == SCHEME_CHIEF ? bucket->count : bucket->sharded;
 }
 
 static void expect_collectives(const Net *net, CommunicatorSpec *spec) {
@@ -22,9 +22,10 @@ static void expect_collectives(const Net *net, CommunicatorSpec *spec) {
         if (op->stream == STREAM_COMMUNICATION) communicator_expect(spec, collective, bytes);
         else if (bytes > spec->in_line_bytes) spec->in_line_bytes = bytes;
     }
-    for (const Bucket *bucket = table->buckets; bucket < table->buckets + table->bucket_count; bucket++)
-        if (bucket_is_spread_by(bucket, &collective))
-            communicator_expect(spec, collective, (size_t)bucket->count * sizeof(float));
+    for (const Bucket *bucket = table->buckets; bucket < table->buckets + table->bucket_count; bucket++) {
+        int64_t values = bucket_spread_values(bucket, &collective);
+        communicator_expect(spec, collective, (size_t)values * sizeof(float));
+    }
 }
 
 /* NULL after the last. `next` is where the search goes on. */

@@ -157,7 +157,7 @@ static bool build_nets(Trainer *trainer, const Origin *origin, Error *error) {
     trainer->facts.feature_layer = features_plan(trainer, &spec);
     Snapshot start = {0};
     bool built = check_statistics(&trainer->parameters, error) &&
-                 replicas_check_memory(&trainer->replicas, &spec, error) &&
+                 replicas_check_memory(&trainer->replicas, &spec, error) && shard_factors(trainer, error) &&
                  (trainer->devices->request.timing_only || fill_snapshot(trainer, origin, &start, error)) &&
                  (!trainer->facts.feature_layer || features_compute(trainer, &spec, &start, error)) &&
                  replicas_build(&trainer->replicas, &spec, &start, error);

@@ -47,6 +47,9 @@ bool checkpoint_resume(Trainer *trainer, const WeightsFile *file, Error *error);
 int features_plan(const Trainer *trainer, const NetSpec *spec);
 bool features_compute(Trainer *trainer, NetSpec *spec, Snapshot *start, Error *error);
 
+/* sharding.c. Sets how much of each factored bucket in trainer->parameters is sharded. */
+bool shard_factors(Trainer *trainer, Error *error);
+
 /* balance.c. Times the replicas' nets, spoiling their state, and shares the global batch so that they finish together.
  */
 void balance_measure(const Trainer *trainer, int32_t *shares);

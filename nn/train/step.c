@@ -146,12 +146,11 @@ static void spread_state(const void *argument) {
     const ParameterTable *table = net->spec.parameters;
     for (const Bucket *bucket = table->buckets; bucket < table->buckets + table->bucket_count; bucket++) {
         Collective collective;
-        if (!bucket_is_spread_by(bucket, &collective)) continue;
+        int64_t values = bucket_spread_values(bucket, &collective);
         bool weights_travel = !net->rounded || bucket->read_as_fp32;
         for (StateArray array = weights_travel ? ARRAY_VELOCITY : ARRAY_WEIGHTS; array < ARRAY_COUNT; array++)
             if (net->arrays[array])
-                collective_run(worker->rank, collective,
-                               buffer_of_floats(net->arrays[array] + bucket->first, bucket->count));
+                collective_run(worker->rank, collective, buffer_of_floats(net->arrays[array] + bucket->first, values));
     }
     stream_wait(rank_stream(worker->rank));
 }

@@ -90,5 +90,6 @@ void step_graphs_settle(Worker *worker);
 Communicator *connect_nets(const DeviceSet *devices, Net *const *nets, const ExchangeOptions *options, Error *error);
 Buffer collective_buffer(const Net *net, const Op *op);
 
-/* The collective that gives all workers an array of a bucket which only some of them keep current. */
-bool bucket_is_spread_by(const Bucket *bucket, Collective *collective);
+/* How many values at the start of a bucket only some workers keep current, and the collective that gives them to all.
+ */
+int64_t bucket_spread_values(const Bucket *bucket, Collective *collective);

@@ -5,6 +5,7 @@
 #include "runtime/telemetry.h"
 
 static const double TOP_CLOCK_MHZ = 1500, WORKING_CELSIUS = 65, THROTTLED_CELSIUS = 90;
+static const double SUSTAINED_SHARE = 0.7; /* of its peak rate, as in an H100's convolutions */
 
 Machine *sim_describe(void) {
     Machine *machine = machine_copy(sim.machine);
@@ -32,6 +33,7 @@ void sim_read_telemetry(CUdevice card, Telemetry *reading) {
     reading->link_width = link.width;
 
     double throttle = throttle_now(card);
+    reading->peak_flops = gpu->behaviour.flops * gpu->behaviour.speed / SUSTAINED_SHARE;
     reading->top_clock_mhz = TOP_CLOCK_MHZ;
     reading->clock_mhz = TOP_CLOCK_MHZ * throttle;
     reading->celsius = throttle < 1 ? THROTTLED_CELSIUS : WORKING_CELSIUS;

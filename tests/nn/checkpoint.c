@@ -62,6 +62,18 @@ TEST(every_scheme_resumes_bit_for_bit) {
     check_every_scheme_resumes(lab);
 }
 
+TEST(a_run_resumes_bit_for_bit_on_links_of_another_speed) {
+    Lab *lab = open_long_run(WIDE_MODEL, 3);
+    lab->options.precision = PRECISION_BF16;
+    lab_train(lab, "unbroken");
+    lab->options.gathered_per_flop = 1e3;
+    interrupt(lab);
+    CHECK(strstr(lab->exchange, "sharded factors"));
+    lab->options.gathered_per_flop = 0.1;
+    lab_train(lab, "resumed");
+    check_weights_same("resumed", "unbroken");
+}
+
 TEST(adamw_and_batchnorm_resume_bit_for_bit) {
     Lab *lab = open_long_run(RESIDUAL_MODEL, 2);
     lab->options.recipe.optimizer = (Optimizer){.adamw = true, .weight_decay = 0.1F};

@@ -14,6 +14,9 @@ const char PLAIN_MODEL[] = "input 3x8x8\n"
                            "linear middle out=512\nrelu\n"
                            "linear last out=classes\n";
 
+const char WIDE_MODEL[] = "input 3x8x8\nconv out=16 kernel=3 pad=1\nrelu\nlinear out=520\nrelu\n"
+                          "linear out=576\nrelu\nlinear out=classes\n";
+
 const char RESIDUAL_MODEL[] = "input 3x8x8\n"
                               "conv out=6 kernel=3 pad=1 bias=no\nbatchnorm\nrelu\nmaxpool stem kernel=2\n"
                               "conv out=6 kernel=3 pad=1 bias=no\nbatchnorm\nadd with=stem\nrelu block\n"
@@ -121,6 +124,7 @@ bool lab_try(Lab *lab, TrainResult *result, Error *error) {
     lab_open_devices(lab, &devices);
     Trainer *trainer = trainer_create(&devices, &lab->model, &lab->dataset, &lab->options, error);
     if (trainer) lab->facts = *trainer_facts(trainer);
+    if (trainer) snprintf(lab->exchange, sizeof lab->exchange, "%s", lab->facts.exchange);
     bool trained = trainer && trainer_run(trainer, result, error);
     trainer_free(trainer);
     devices_close(&devices);

@@ -9,6 +9,9 @@
  * One of its linear layers is wide enough to be handed over as factors. */
 extern const char PLAIN_MODEL[], RESIDUAL_MODEL[];
 
+/* Two layers that are handed over as factors. Three workers can share the rows of only one of them evenly. */
+extern const char WIDE_MODEL[];
+
 /* Also 3x8x8: every activation, every kind of broadcast, and concat, on channels that do not fill their vectors. */
 extern const char POINTWISE_MODEL[];
 
@@ -25,7 +28,8 @@ typedef struct {
     Dataset dataset; /* noise, with one row brighter for each class */
     DeviceRequest devices;
     TrainOptions options;
-    TrainFacts facts; /* of the last run; its strings are gone */
+    TrainFacts facts;   /* of the last run; its strings are gone */
+    char exchange[160]; /* but for this one */
 } Lab;
 
 /* One simulated worker, fp32, 4 steps of 12 images, SGD with momentum and decay. Valid until the test ends. */

@@ -99,10 +99,9 @@ TEST(a_copy_that_goes_bad_in_mid_run_names_the_worker) {
     lab_refuse(lab, STATUS_FAILED, "the weights of worker 2 differ from those of workers 0, 1");
 }
 
-/* Compute-bound, and with nothing really computed. */
-static Lab *open_timed(const char *machine) {
-    Lab *lab = lab_open("input 3x32x32\nconv out=128 kernel=3 pad=1\nrelu\nconv out=128 kernel=3 pad=1\nrelu\n"
-                        "conv out=128 kernel=3 pad=1\nglobalpool\nlinear out=classes\n");
+/* Nothing is really computed. */
+static Lab *open_timed_model(const char *model, const char *machine) {
+    Lab *lab = lab_open(model);
     use_machine(lab, machine);
     lab->devices.timing_only = true;
     lab->dataset.train.count = 1 << 20;
@@ -110,6 +109,13 @@ static Lab *open_timed(const char *machine) {
     lab->options.recipe.steps = 12;
     lab->options.no_evaluation = true;
     return lab;
+}
+
+/* Compute-bound. */
+static Lab *open_timed(const char *machine) {
+    return open_timed_model("input 3x32x32\nconv out=128 kernel=3 pad=1\nrelu\nconv out=128 kernel=3 pad=1\nrelu\n"
+                            "conv out=128 kernel=3 pad=1\nglobalpool\nlinear out=classes\n",
+                            machine);
 }
 
 static const char ONE_SLOW_OF_FOUR[] = "socket\n  gpu gen3x16\n  gpu gen3x16 speed=0.5\n  gpu gen3x16\n  gpu gen3x16\n";
@@ -128,6 +134,26 @@ TEST(speed_does_not_depend_on_the_length_of_the_run) {
     double steady = lab_train(lab, NULL).images_per_second;
     lab->options.recipe.steps = 1;
     CHECK_NEAR(lab_train(lab, NULL).images_per_second, steady, 0.05 * steady);
+}
+
+/* How much faster a model with a wide linear layer trains than with that layer's whole update on every worker. */
+static double gain_of_sharding(const char *link, bool shards) {
+    char machine[200];
+    snprintf(machine, sizeof machine, "peer-access all\nsocket\n  gpu %s\n  gpu %s\n  gpu %s\n  gpu %s\n", link, link,
+             link, link);
+    Lab *lab = open_timed_model("input 3x32x32\nconv out=128 kernel=3 pad=1\nrelu\nconv out=128 kernel=3 pad=1\nrelu\n"
+                                "maxpool kernel=4\nlinear out=2048\nrelu\nlinear out=classes\n",
+                                machine);
+    double chosen = lab_train(lab, NULL).images_per_second;
+    CHECK(!strstr(lab->exchange, "sharded factors") == !shards);
+    lab->options.gathered_per_flop = 1e-12;
+    return chosen / lab_train(lab, NULL).images_per_second;
+}
+
+TEST(factors_are_sharded_only_as_far_as_the_links_have_time) {
+    CHECK(gain_of_sharding("gen5x16", true) > 1.05);
+    CHECK(gain_of_sharding("gen3x16", true) > 1.01);
+    CHECK_NEAR(gain_of_sharding("gen1x4", false), 1, 0.002);
 }
 
 /* Returns the step's time as the run measured it. */

@@ -101,6 +101,41 @@ TEST(the_test_models_have_factors_and_several_graphs) {
     }
 }
 
+/* From links that leave time for a part of the second wide layer to those that leave time for both. */
+static void check_sharded_factors(Lab *lab) {
+    static const double gathered_per_flop[] = {0.1, 1e3};
+    lab_set_workers(lab, 3);
+    lab->options.gathered_per_flop = 0;
+    TrainResult whole = lab_train(lab, "whole");
+    CHECK(!strstr(lab->exchange, "sharded factors"));
+    for (int variant = 0; variant < 4; variant++) {
+        setenv("RINGTRAIN_COLLECTIVES", variant < 2 ? "kernels" : "copies", 1);
+        lab->options.exchange.transport = variant % 3 ? TRANSPORT_HOST : TRANSPORT_AUTO;
+        lab->options.gathered_per_flop = gathered_per_flop[variant % 2];
+        lab->devices.simulator_seed += lab->devices.simulator_seed != 0;
+        CHECK(lab_train(lab, "sharded").test_accuracy == whole.test_accuracy);
+        CHECK(strstr(lab->exchange, "sharded factors"));
+        CHECK_EQUAL(strstr(lab->exchange, "gathered factors") == NULL, variant % 2);
+        check_weights_same("sharded", "whole");
+    }
+}
+
+static void check_sharded_factors_on(DeviceRequest devices) {
+    Lab *lab = lab_open(WIDE_MODEL);
+    lab->devices = devices;
+    check_sharded_factors(lab);
+    lab->options.precision = PRECISION_BF16;
+    lab->options.recipe.optimizer =
+        (Optimizer){.adamw = true, .beta1 = 0.9F, .beta2 = 0.99F, .epsilon = 1e-8F, .ema_decay = 0.6F};
+    lab->options.recipe.learning_rate = 0.01;
+    check_sharded_factors(lab);
+}
+
+TEST(sharding_factors_changes_no_bit) {
+    check_sharded_factors_on((DeviceRequest){.devices = "sim", .simulator_seed = 80});
+}
+TEST(sharding_factors_changes_no_bit_on_gpu) { check_sharded_factors_on((DeviceRequest){.devices = "0", .split = 3}); }
+
 static void check_options_on_three_workers(Recipe options, uint64_t seed) {
     Lab *lab = lab_open(BUCKETED_MODEL);
     lab_add_options(lab, options);

@@ -67,6 +67,19 @@ TEST(unlike_hosts_equal_six_workers) {
     CHECK(!file_exists("disk-b/weights"));
 }
 
+/* Wide enough for the links to be timed, on cards so slow that there is time to shard it. */
+TEST(ranks_shard_factors_as_one_process_does) {
+    write_text("slow.machine", "socket\n  gpu gen3x16 compute=0.001TFLOP/s\n  gpu gen3x16 compute=0.001TFLOP/s\n");
+    write_text("wider.model",
+               "input 1x28x28\nconv out=8 kernel=3 pad=1\nrelu\nlinear out=672\nrelu\nlinear out=classes\n");
+    const char *command = "train --machine slow.machine --model wider.model --batch-size 4 --steps 3 --no-eval";
+    const Json *alone = ringtrain_json("%s --workers 2", command);
+    cluster_of_ranks(2);
+    const Json *together = ringtrain_json("%s --workers 1", command);
+    CHECK_CONTAINS(member_text(together, "exchange"), "sharded factors");
+    CHECK_CONTAINS(final_checksum(together), final_checksum(alone));
+}
+
 TEST(evaluation_and_batchnorm_match_one_process) {
     write_text("norm.model",
                "input 1x28x28\nconv c out=4 kernel=4 stride=4\nbatchnorm n\nrelu\nlinear fc out=classes\n");
