@@ -70,9 +70,20 @@ Communicator *communicator_create(const DeviceSet *devices, const CommunicatorSp
 /* Waits for the ranks' streams, so call it while the buffers still exist. */
 void communicator_free(Communicator *communicator);
 
-/* The bytes a second that a buffer of `bytes` is all-gathered at, on a communicator that lasts only for this call. The
- * same in every process. */
-bool all_gather_rate(const DeviceSet *devices, CommunicatorSpec spec, size_t bytes, double *rate, Error *error);
+typedef struct {
+    Collective collective;
+    size_t bytes;
+} SizedCollective;
+
+/* Collectives that run one after another, and what they take on the rank that needs most. */
+typedef struct {
+    SizedCollective *items;
+    int count;
+    double seconds, driver_calls;
+} Exchange;
+
+/* Times each of `count` exchanges, on a communicator that lasts only for this call. All processes get the same. */
+bool exchanges_time(const DeviceSet *devices, CommunicatorSpec spec, Exchange *exchanges, int count, Error *error);
 
 /* Declares that data[0], data[1] ... are the same array on each rank, as an NCCL window does. Kernels can reach only
  * buffers that lie in a window, at the same offset on every rank. Others travel by copies. */

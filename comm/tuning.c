@@ -18,9 +18,9 @@ static const double COPIES_MARGIN = 1.05;
 typedef struct {
     Communicator *communicator;
     Arena arenas[MAX_DEVICES];
-    Collective collective;
-    size_t bytes;
-    double seconds[MAX_DEVICES];
+    Exchange exchange;
+    int runs;
+    double seconds[MAX_DEVICES], driver_calls[MAX_DEVICES];
 } Trial;
 
 /* Gives each own rank a buffer, in a window. It is to be closed even if this fails. */
@@ -46,39 +46,52 @@ static void close_trial(Trial *trial) {
     }
 }
 
+static void run_exchange(const Trial *trial, Rank *me) {
+    int item_bytes = precision_bytes(me->precision);
+    for (const SizedCollective *each = trial->exchange.items; each < trial->exchange.items + trial->exchange.count;
+         each++)
+        collective_run(me, each->collective,
+                       buffer_of(trial->arenas[me->index].base, (int64_t)each->bytes / item_bytes, item_bytes));
+}
+
 static void time_on_rank(const Device *device, void *shared) {
     Trial *trial = shared;
     Rank *me = &trial->communicator->ranks[device->index];
-    int item_bytes = precision_bytes(me->precision);
-    Buffer buffer = buffer_of(trial->arenas[me->index].base, (int64_t)trial->bytes / item_bytes, item_bytes);
+    const Arena *arena = &trial->arenas[me->index];
     CUevent start = event_create_timed(), stop = event_create_timed();
-    CU(cuMemsetD8Async(address_of(buffer.data), PATTERN, trial->bytes, me->stream));
-    collective_run(me, trial->collective, buffer);
+    CU(cuMemsetD8Async(address_of(arena->base), PATTERN, arena->capacity_bytes, me->stream));
+    int64_t calls_before = driver_calls();
+    run_exchange(trial, me);
+    trial->driver_calls[me->index] = (double)(driver_calls() - calls_before);
     CU(cuEventRecord(start, me->stream));
-    for (int i = 0; i < TIMED_RUNS; i++) collective_run(me, trial->collective, buffer);
+    for (int i = 0; i < trial->runs; i++) run_exchange(trial, me);
     CU(cuEventRecord(stop, me->stream));
-    trial->seconds[me->index] = event_seconds(start, stop) / TIMED_RUNS;
+    trial->seconds[me->index] = event_seconds(start, stop) / trial->runs;
     CU(cuEventDestroy(start));
     CU(cuEventDestroy(stop));
 }
 
-static double time_trial(Trial *trial) {
-    devices_run(trial->communicator->devices, time_on_rank, trial);
-    return roster_largest(trial->communicator->devices, trial->seconds);
+/* After one run to warm up. */
+static Exchange timed(Trial *trial, Exchange exchange, int runs) {
+    const DeviceSet *devices = trial->communicator->devices;
+    trial->exchange = exchange, trial->runs = runs;
+    devices_run(devices, time_on_rank, trial);
+    exchange.seconds = roster_largest(devices, trial->seconds);
+    exchange.driver_calls = roster_largest(devices, trial->driver_calls);
+    return exchange;
 }
 
 static void time_sizes(Trial *trial, Collective collective, size_t largest_bytes) {
-    trial->collective = collective;
     int64_t limit = SMALLEST_CLASS_BYTES;
     for (int size = 0; largest_bytes && size <= size_class(largest_bytes); size++, limit *= CLASS_RATIO) {
         bool *copies_win = &trial->communicator->copies_win[collective][size];
-        trial->bytes = (size_t)smaller(limit, (int64_t)largest_bytes);
+        Exchange one = {&(SizedCollective){collective, (size_t)smaller(limit, (int64_t)largest_bytes)}, .count = 1};
         bool wins = true;
         for (int match = 0; wins && match < MATCHES_TO_WIN; match++) {
             *copies_win = false;
-            double by_kernels = time_trial(trial);
+            double by_kernels = timed(trial, one, TIMED_RUNS).seconds;
             *copies_win = true;
-            wins = COPIES_MARGIN * time_trial(trial) < by_kernels;
+            wins = COPIES_MARGIN * timed(trial, one, TIMED_RUNS).seconds < by_kernels;
         }
         *copies_win = wins;
     }
@@ -117,13 +130,18 @@ bool choose_orderings(Communicator *communicator, const CommunicatorSpec *spec, 
     return opened;
 }
 
-bool all_gather_rate(const DeviceSet *devices, CommunicatorSpec spec, size_t bytes, double *rate, Error *error) {
+bool exchanges_time(const DeviceSet *devices, CommunicatorSpec spec, Exchange *exchanges, int count, Error *error) {
+    int64_t largest_bytes = 0;
+    for (const Exchange *exchange = exchanges; exchange < exchanges + count; exchange++)
+        for (const SizedCollective *each = exchange->items; each < exchange->items + exchange->count; each++) {
+            communicator_expect(&spec, each->collective, each->bytes);
+            largest_bytes = larger(largest_bytes, (int64_t)each->bytes);
+        }
     spec.silent = true;
-    communicator_expect(&spec, ALL_GATHER, bytes);
-    Trial trial = {communicator_create(devices, &spec, error), .collective = ALL_GATHER, .bytes = bytes};
+    Trial trial = {.communicator = communicator_create(devices, &spec, error)};
     if (!trial.communicator) return false;
-    bool opened = open_trial(&trial, bytes, error);
-    if (opened) *rate = (double)bytes / time_trial(&trial);
+    bool opened = open_trial(&trial, (size_t)largest_bytes, error);
+    for (int i = 0; opened && i < count; i++) exchanges[i] = timed(&trial, exchanges[i], 1);
     close_trial(&trial);
     communicator_free(trial.communicator);
     return opened;

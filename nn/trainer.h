@@ -31,7 +31,8 @@ typedef struct {
     bool no_fusion, fuse_small; /* as in GraphSpec */
     bool reuse_features;        /* frozen layers may run once for each image, and not in every step */
     bool no_evaluation;         /* for timing */
-    double gathered_per_flop;   /* for tests: if not 0, stands for what nn/train/sharding.c measures */
+
+    double flops_per_gathered_byte; /* for tests: if not 0, stands for what nn/train/sharding.c times */
 
     bool balance;          /* measure the workers, and share the global batch by their speed */
     const int32_t *shares; /* or share it so: `share_count` numbers, one per worker, that add up to it */

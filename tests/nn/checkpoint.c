@@ -66,10 +66,10 @@ TEST(a_run_resumes_bit_for_bit_on_links_of_another_speed) {
     Lab *lab = open_long_run(WIDE_MODEL, 3);
     lab->options.precision = PRECISION_BF16;
     lab_train(lab, "unbroken");
-    lab->options.gathered_per_flop = 1e3;
+    lab->options.flops_per_gathered_byte = 1e-3;
     interrupt(lab);
     CHECK(strstr(lab->exchange, "sharded factors"));
-    lab->options.gathered_per_flop = 0.1;
+    lab->options.flops_per_gathered_byte = 10;
     lab_train(lab, "resumed");
     check_weights_same("resumed", "unbroken");
 }

@@ -146,7 +146,7 @@ static double gain_of_sharding(const char *link, bool shards) {
                                 machine);
     double chosen = lab_train(lab, NULL).images_per_second;
     CHECK(!strstr(lab->exchange, "sharded factors") == !shards);
-    lab->options.gathered_per_flop = 1e-12;
+    lab->options.flops_per_gathered_byte = 1e12;
     return chosen / lab_train(lab, NULL).images_per_second;
 }
 

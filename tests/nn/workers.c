@@ -103,15 +103,15 @@ TEST(the_test_models_have_factors_and_several_graphs) {
 
 /* From links that leave time for a part of the second wide layer to those that leave time for both. */
 static void check_sharded_factors(Lab *lab) {
-    static const double gathered_per_flop[] = {0.1, 1e3};
+    static const double flops_per_gathered_byte[] = {10, 1e-3};
     lab_set_workers(lab, 3);
-    lab->options.gathered_per_flop = 0;
+    lab->options.flops_per_gathered_byte = 0;
     TrainResult whole = lab_train(lab, "whole");
     CHECK(!strstr(lab->exchange, "sharded factors"));
     for (int variant = 0; variant < 4; variant++) {
         setenv("RINGTRAIN_COLLECTIVES", variant < 2 ? "kernels" : "copies", 1);
         lab->options.exchange.transport = variant % 3 ? TRANSPORT_HOST : TRANSPORT_AUTO;
-        lab->options.gathered_per_flop = gathered_per_flop[variant % 2];
+        lab->options.flops_per_gathered_byte = flops_per_gathered_byte[variant % 2];
         lab->devices.simulator_seed += lab->devices.simulator_seed != 0;
         CHECK(lab_train(lab, "sharded").test_accuracy == whole.test_accuracy);
         CHECK(strstr(lab->exchange, "sharded factors"));
