@@ -90,7 +90,7 @@ bool exchanges_time(const DeviceSet *devices, CommunicatorSpec spec, Exchange *e
 void communicator_register(Communicator *communicator, void *const *data, size_t bytes);
 void communicator_unregister_all(Communicator *communicator);
 
-/* Waits for the ranks' streams, and fails if any bytes that went into a sum over a peer link were changed on the way.
+/* Waits for the ranks' streams, and fails if a peer link has changed bytes on their way into a sum or a gather.
  * Call it before results are used or saved. Comparing the replicas is not enough, since all get the same wrong sum. */
 bool communicator_verify(Communicator *communicator, Error *error);
 

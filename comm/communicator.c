@@ -178,7 +178,7 @@ static Ledger read_ledger(const Rank *rank) {
 
 static bool is_balanced(const Ledger *ledgers, int ranks, int receiver) {
     uint64_t sent = 0;
-    for (int sender = 0; sender < ranks; sender++) sent += ledgers[sender].sent[receiver];
+    for (int sender = 0; sender < ranks; sender++) sent += ledgers[sender].sent[receiver] + ledgers[sender].sent_to_all;
     return sent == ledgers[receiver].received;
 }
 

@@ -29,7 +29,7 @@ typedef struct {
 /* Checksums of all that a rank has sent and received over peer links, in its device's memory. What the others have sent
  * to a rank must add up to what it has received. */
 typedef struct {
-    uint64_t sent[MAX_DEVICES], received;
+    uint64_t sent[MAX_DEVICES], sent_to_all, received;
 } Ledger;
 
 struct Rank {

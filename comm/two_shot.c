@@ -23,6 +23,14 @@ static void enter_contributions(Rank *me, const Mesh *mesh, Buffer buffer) {
     mesh_launch(me, mesh, CHECKSUM_CHUNKS, &args, args.bounds[1], false);
 }
 
+static void enter_whole(Rank *me, const Mesh *mesh, Buffer buffer, uint64_t *entry) {
+    PartChecksumArgs args = {
+        .data = (uint32_t *)buffer.data, .checksums = entry, .bounds = {0, buffer_words(buffer)}, .part_count = 1};
+    mesh_launch(me, mesh, CHECKSUM_CHUNKS, &args, args.bounds[1], false);
+}
+
+/* A sum that is spoilt on its way out leaves the replicas unequal, which shows. Gathered weights or factors that are
+ * spoilt go into the next gradient and are then overwritten, so they too are entered in the ledgers. */
 static void over_mappings(Rank *me, const Mesh *mesh, Buffer buffer, Shots shots) {
     int ranks = mesh->world->size, own = me->index;
     const MeshWindow *window = mesh_window(mesh, own, buffer);
@@ -46,6 +54,10 @@ static void over_mappings(Rank *me, const Mesh *mesh, Buffer buffer, Shots shots
     mesh_barrier(me, mesh, false);
     mesh_launch(me, mesh, kernel, &args, args.words, true);
     mesh_barrier(me, mesh, true);
+    if (!shots.sums && mesh->checked) {
+        enter_whole(me, mesh, chunk, &me->ledger->sent_to_all);
+        enter_whole(me, mesh, buffer, &me->ledger->received);
+    }
 }
 
 /* Without mappings each shot goes through pinned memory, in rounds of one piece of every chunk. Two stages take turns,

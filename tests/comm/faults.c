@@ -58,6 +58,15 @@ TEST(a_corrupt_contribution_is_found_in_every_collective) {
     CHECK_OK(verifies("zeros", -1, ALL_REDUCE_TWO_SHOT, ORDERED_BY_GPU, &error), error);
 }
 
+TEST(a_corrupt_all_gather_is_found) {
+    Error error;
+    for (Ordering ordering = ORDERED_BY_GPU; ordering <= ORDERED_BY_HOST; ordering++) {
+        CHECK(!verifies("corrupt", 2, ALL_GATHER, ordering, &error));
+        CHECK_CONTAINS(error.message, "into worker 2");
+        CHECK_OK(verifies("corrupt", -1, ALL_GATHER, ordering, &error), error);
+    }
+}
+
 TEST(gpus_that_wait_for_a_hung_peer_name_it) {
     write_text("hangs.machine", "socket\n gpu gen3x16\n gpu gen3x16 fault=hang fault-after=1MB\n gpu gen3x16\n");
     setenv("RINGTRAIN_DEADLINE", "0.5", 1);
