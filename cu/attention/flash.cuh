@@ -72,7 +72,8 @@ INLINE uint4 *warp_staging() {
 }
 
 // Hands the rows, each times its factor, to the epilogue as head number `head` of its tensor. They pass through shared
-// memory eight at a time, so that each thread gets whole vectors.
+// memory eight at a time, so that each thread gets whole vectors. The padding goes there too: with accumulators that
+// nothing reads, ptxas serialises the wgmmas.
 INLINE void store_head(const Epilogue &epilogue, Job job, uint32_t head, const Matrix<DEPTH> &matrix,
                        const float (&factors)[2]) {
     constexpr uint32_t PITCH = DEPTH / VECTOR + 1;
@@ -84,7 +85,7 @@ INLINE void store_head(const Epilogue &epilogue, Job job, uint32_t head, const M
     for (uint32_t half = 0; half < 2; half++) {
         __syncwarp();
 #pragma unroll
-        for (uint32_t j = 0; j < HEAD_VECTORS; j++) {
+        for (uint32_t j = 0; j < DEPTH / VECTOR; j++) {
             float low = matrix.at[j][2 * half] * factors[half], high = matrix.at[j][2 * half + 1] * factors[half];
             uint32_t pair = (lane() / 4 * PITCH + j) * 4 + lane() % 4;
             if (BF16) ((uint32_t *)warp_staging())[pair] = pack_bf16(low, high);
