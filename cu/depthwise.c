@@ -108,12 +108,14 @@ enum {
     MOST_TAPS = 121,
     MOST_SPAN = 17,
     MOST_STRIDE = 4,
+    MOST_STEP_PIXELS = 44, /* that a step reads for one column: two stages of them fit MOST_WARP_UNITS in fp32 */
 };
 
 bool depthwise_takes(Window window, int32_t inputs, int32_t outputs, int32_t groups) {
     return groups > 1 && groups == inputs && groups == outputs && window_taps(window) <= MOST_TAPS &&
            larger(window_span_h(window), window_span_w(window)) <= MOST_SPAN &&
-           larger(window.stride_h, window.stride_w) <= MOST_STRIDE;
+           larger(window.stride_h, window.stride_w) <= MOST_STRIDE &&
+           window.stride_h * window_span_w(window) <= MOST_STEP_PIXELS;
 }
 
 /* What one launch computes. */

@@ -137,6 +137,41 @@ FAMILY_TESTS(depthwise_backward)
 SHIM_PORTABLE(depthwise_forward)
 SHIM_PORTABLE(depthwise_backward)
 
+/* In fp32 and with the prologues that read most, which take the most shared memory. */
+static void check_window_is_planned(Window window) {
+    static float nowhere[1];
+    Shape x = {2, 40, 40, VECTOR}, y = window_output_shape(x, window, x.c, false);
+    Prologue norm = {.scales = nowhere, .shifts = nowhere}, norm_dx = norm;
+    norm_dx.partner = norm_dx.partner_scales = nowhere;
+    LaunchList list = {.target = {TIER_PORTABLE, .sm_count = 4}};
+    depthwise_forward_launch(
+        &list, &(DepthwiseArgs){
+                   .x_shape = x, .window = window, .prologue = norm, .epilogue = {y, PRECISION_FP32, .out = nowhere}});
+    depthwise_backward_launch(&list, &(DepthwiseGradientArgs){.y_shape = y,
+                                                              .window = window,
+                                                              .dy_prologue = norm_dx,
+                                                              .x = nowhere,
+                                                              .x_prologue = norm,
+                                                              .gradient = nowhere,
+                                                              .weights = nowhere,
+                                                              .epilogue = {x, PRECISION_FP32, .out = nowhere}});
+    CHECK(list.count >= 2);
+    for (int i = 0; i < list.count; i++) CHECK(list.items[i].grid[0] > 0 && list.items[i].shared_bytes <= 48 << 10);
+    launch_list_free(&list);
+}
+
+/* Two taps make any span. */
+TEST(every_window_that_depthwise_takes_fits_shared_memory) {
+    int taken = 0;
+    for (int span_h = 2; span_h < 20; span_h++)
+        for (int span_w = 2; span_w < 20; span_w++)
+            for (int strides = 0; strides < 25; strides++) {
+                Window window = {2, 2, strides / 5 + 1, strides % 5 + 1, 0, 0, span_h - 1, span_w - 1};
+                if (depthwise_takes(window, VECTOR, VECTOR, VECTOR)) check_window_is_planned(window), taken++;
+            }
+    CHECK(taken > 3000);
+}
+
 SLOW_TEST(depthwise_forward_drawn_cases_in_shim) {
     check_drawn_cases_in_shim(&depthwise_forward_family, TIER_PORTABLE);
 }
