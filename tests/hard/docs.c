@@ -30,12 +30,15 @@ static void write_files(void) {
     write_png("seven.png", 0, photo, PNG_PLAIN);
     write_png("dog.png", 1, photo, PNG_PLAIN);
     write_jpeg("cat.jpg", 2, photo, (JpegKind){0});
+    write_jpeg("new.jpg", 3, photo, (JpegKind){0});
     write_text("pasted.txt", "GPU0 GPU1 GPU2\nGPU0 X PIX SYS\nGPU1 PIX X SYS\nGPU2 SYS SYS X\n");
     ringtrain_ok(
         "train --model resnet18 --data photos --workers 1 --batch-size 2 --steps 1 --save imagenet.safetensors");
     ringtrain_ok("export --weights imagenet.safetensors net.onnx");
     CHECK_EQUAL(shell("mkdir resnet18.a1_in1k && cp imagenet.safetensors resnet18.a1_in1k/model.safetensors"), 0);
     write_text("resnet18.a1_in1k/config.json", "{\"architecture\": \"resnet18\", \"mean\": 0.5, \"std\": 0.25}");
+    CHECK_EQUAL(shell("for name in MODEL_FOLDER convnext efficientnet_b0; do ln -s resnet18.a1_in1k $name; done"), 0);
+    CHECK_EQUAL(shell("cp -r photos next-month && cp imagenet.safetensors refit.safetensors"), 0);
     CHECK_EQUAL(shell("cp imagenet.safetensors mine.safetensors && ln -s \"$SOURCE/docs\" \"$SOURCE/examples\" "
                       "\"$(command -v ringtrain)\" ."),
                 0);

@@ -158,7 +158,7 @@ TEST(a_stop_ends_all_workers_on_the_same_step_in_mid_leg) {
     options->checkpoint = "checkpoint", options->resume = true, options->stop = &stop,
     options->on_progress = stop_in_time;
     TrainResult result = lab_train(lab, NULL);
-    CHECK(result.stopped && result.steps < 100);
+    CHECK(result.stopped && result.steps < 150); /* one worker may be eight marks of 16 steps past the first report */
     options->stop = NULL;
     lab_train(lab, "resumed");
     check_weights_same("resumed", "unbroken");
