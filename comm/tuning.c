@@ -141,7 +141,10 @@ bool exchanges_time(const DeviceSet *devices, CommunicatorSpec spec, Exchange *e
     Trial trial = {.communicator = communicator_create(devices, &spec, error)};
     if (!trial.communicator) return false;
     bool opened = open_trial(&trial, (size_t)largest_bytes, error);
-    for (int i = 0; opened && i < count; i++) exchanges[i] = timed(&trial, exchanges[i], 1);
+    for (int i = 0; opened && i < count; i++) {
+        Exchange first = timed(&trial, exchanges[i], 1), second = timed(&trial, exchanges[i], 1);
+        exchanges[i] = first.seconds < second.seconds ? first : second; /* a busy host can only add time */
+    }
     close_trial(&trial);
     communicator_free(trial.communicator);
     return opened;

@@ -43,14 +43,17 @@ static double fastest_peak(const Trainer *trainer) {
     return roster_largest(trainer->devices, peaks);
 }
 
-/* Its items are for free(). */
+/* The collectives that run beside the backward pass: all but a sharded update's all-gather. Its items are for free().
+ */
 static Exchange exchange_of(const Graph *graph) {
     Exchange exchange = {0};
     Collective collective;
-    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
-        if (op->stream == STREAM_COMMUNICATION && op_is_collective(op, &collective))
-            *APPEND(exchange.items, exchange.count) =
-                (SizedCollective){collective, tensor_size_bytes(&graph->tensors[op->outputs[0]])};
+    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
+        if (op->stream != STREAM_COMMUNICATION || !op_is_collective(op, &collective)) continue;
+        if (collective == ALL_GATHER && graph->parameters->buckets[op->bucket].scheme == SCHEME_SHARDED) continue;
+        *APPEND(exchange.items, exchange.count) =
+            (SizedCollective){collective, tensor_size_bytes(&graph->tensors[op->outputs[0]])};
+    }
     return exchange;
 }
 
