@@ -77,6 +77,14 @@ static Stream *favourite(bool awaited_only) {
     return best;
 }
 
+/* As after a hang. No host will ask for results, but the GPUs must still get far enough to show whom they wait for. */
+static bool clock_is_stuck(void) {
+    if (sim.running_threads > 0) return false;
+    for (const Waiter *waiter = host_waiters(); waiter; waiter = waiter->next)
+        if (waiter->reader == TIMED) return true;
+    return false;
+}
+
 /* When the work may no longer be put off, on the wall clock. */
 static double due_at(void) {
     double due = INFINITY;
@@ -88,11 +96,11 @@ static double due_at(void) {
 
 Stream *adversary_choose(double *retry_at) {
     double due = due_at();
-    if (due > wall_seconds()) {
+    if (due > wall_seconds() && !clock_is_stuck()) {
         *retry_at = due;
         return NULL;
     }
-    Stream *stream = favourite(mood == MOOD_STARVE);
+    Stream *stream = favourite(mood == MOOD_STARVE && !clock_is_stuck());
     if (!stream) return NULL;
     stream = first_mover(stream);
 

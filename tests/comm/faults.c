@@ -70,10 +70,14 @@ TEST(a_corrupt_all_gather_is_found) {
 TEST(gpus_that_wait_for_a_hung_peer_name_it) {
     write_text("hangs.machine", "socket\n gpu gen3x16\n gpu gen3x16 fault=hang fault-after=1MB\n gpu gen3x16\n");
     setenv("RINGTRAIN_DEADLINE", "0.5", 1);
-    const Outcome *outcome =
-        ringtrain("allreduce --machine hangs.machine --transport peer --algorithm two-shot -b 1M -e 1M");
-    CHECK_EQUAL(outcome->status, 1);
-    CHECK_CONTAINS(outcome->err, "s for worker");
+    static const char *const seeds[] = {"0", "101", "102"}; /* the last two put off all work that no host asks for */
+    for (int i = 0; i < COUNT_OF(seeds); i++) {
+        setenv("RINGTRAIN_SIM_SEED", seeds[i], 1);
+        const Outcome *outcome =
+            ringtrain("allreduce --machine hangs.machine --transport peer --algorithm two-shot -b 1M -e 1M");
+        CHECK_EQUAL(outcome->status, 1);
+        CHECK_CONTAINS(outcome->err, "s for worker");
+    }
 }
 
 static double microseconds(const char *flags) {

@@ -81,7 +81,7 @@ static const Outcome *expect_failure(const Outcome *outcome, const char *cause) 
     return outcome;
 }
 
-TEST(a_hung_worker_is_named_and_the_run_resumes_elsewhere) {
+TEST(a_hung_copy_ends_the_run_which_resumes_elsewhere) {
     prepare();
     write_text("machine", "socket\n  gpu gen3x16\n  gpu gen3x16 fault=hang fault-after=20MB\n");
     setenv("RINGTRAIN_DEADLINE", "3", 1);
