@@ -16,6 +16,7 @@ TEST(slow_uploads_are_not_blamed_on_decoders) {
 
 /* Each file has 20,000 times the pixels that are uploaded. */
 TEST(slow_decoders_are_named) {
+    unsetenv("RINGTRAIN_SIM_SEED"); /* a seed puts work off, so the GPU would never run out of it */
     Error error;
     CHECK_OK(file_make_folders("set/train/a", &error) && file_make_folders("set/train/b", &error), error);
     write_png("set/train/a/0.png", 0, (ImageShape){.c = 3, .h = 1200, .w = 1200}, PNG_PLAIN);

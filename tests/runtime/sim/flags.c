@@ -75,6 +75,7 @@ TEST(a_barrier_orders_kernels_and_a_misplaced_one_shows) {
 }
 
 TEST(a_waiting_gpu_shows_whom_it_waits_for) {
+    unsetenv("RINGTRAIN_SIM_SEED"); /* under a seed nothing runs until a host waits for it */
     Barriers barriers = open_pair(0);
     barrier(&barriers, 0);
     const uint32_t *stall = &barriers.watch->stalls[0][1];
